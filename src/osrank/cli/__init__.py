@@ -1,0 +1,1 @@
+"""The osrank command. No other package imports Hydra or OmegaConf."""

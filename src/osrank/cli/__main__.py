@@ -1,0 +1,7 @@
+"""`python -m osrank.cli`."""
+
+import sys
+
+from osrank.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Records, errors, seeds and other ground that every layer stands on."""

@@ -1,0 +1,18 @@
+"""Array types, and the one way to normalise vectors."""
+
+import numpy as np
+import numpy.typing as npt
+
+Pixels = npt.NDArray[np.uint8]  # RGB, channels last
+Vectors = npt.NDArray[np.float32]
+Floats = npt.NDArray[np.float64]
+Ints = npt.NDArray[np.int64]
+Mask = npt.NDArray[np.bool_]
+
+
+def unit(vectors: npt.ArrayLike) -> Vectors:
+    """Scale the last axis to length 1. A zero vector stays zero, so it matches nothing."""
+    values = np.asarray(vectors, dtype=np.float32)
+    lengths = np.sqrt(np.einsum("...d,...d->...", values, values))[..., None]
+    scaled: Vectors = values / np.maximum(lengths, np.finfo(np.float32).tiny)
+    return scaled

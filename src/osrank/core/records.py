@@ -1,0 +1,67 @@
+"""What every dataset reader yields."""
+
+import datetime
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from osrank.core.arrays import Vectors
+
+ORIGINAL = "original"
+
+
+class ImageSource(Protocol):
+    """Where an encoded image lies: a file, a RecordIO record, or bytes in memory."""
+
+    def read(self) -> bytes:
+        """The encoded image. Raises UnusableImageError."""
+
+    def stamp(self) -> str | None:
+        """A cheap text that changes whenever the content may have; None if there is none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One face image, or one saved vector."""
+
+    key: str  # unique in its dataset; NFC, with forward slashes
+    subject: str
+    image: ImageSource | None = None
+    row: int = -1  # its row in `Dataset.vectors`, when there is no image
+    group: str = ""  # lower case; the same for all of a subject's samples
+    date: datetime.date | None = None
+    condition: str = ORIGINAL  # as photographed; any other is a probe and never enrolled
+    role: Literal["", "gallery", "probe"] = ""  # set where the dataset restricts its use
+    landmarks: tuple[float, ...] | None = None  # x1, y1 ... x5, y5 in the upright image
+    template: str = ""  # IJB-C: the template and the still or video it belongs to
+    media: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Drop:
+    """Something left out. `reason` holds no names; `name` never goes to MLflow or a report."""
+
+    kind: Literal["image", "subject", "row", "file"]
+    name: str
+    reason: str
+
+
+def count_drops(drops: Iterable[Drop]) -> dict[str, int]:
+    """Counts such as `{"image: no face found": 2}`."""
+    return dict(sorted(Counter(f"{drop.kind}: {drop.reason}" for drop in drops).items()))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Samples in natural order of subject, and within a subject from oldest to most recent."""
+
+    name: str
+    samples: Sequence[Sample]
+    drops: Sequence[Drop] = ()
+    notes: Sequence[str] = ()  # free of names, e.g. how "most recent" was decided
+    vectors: Mapping[str, Vectors] = field(default_factory=dict)  # by condition, as saved
+    aligned: bool = False  # the images are ready crops
+    simulated: bool = False
+    # IJB-C's 1:N lists ("G1", "G2", "probe"), each a set of template ids
+    template_lists: Mapping[str, frozenset[str]] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Ways to decide whether the top match is really in the gallery."""

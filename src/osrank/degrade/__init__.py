@@ -1,0 +1,1 @@
+"""Damage done to an aligned crop: the probe conditions."""

@@ -1,0 +1,1 @@
+"""From samples to vectors: extracted and cached, saved, or simulated."""

@@ -1,0 +1,1 @@
+"""One sweep cell, from settings to saved results."""

@@ -1,0 +1,1 @@
+"""Reading and writing files: images, tables, downloads and atomic writes."""

@@ -1,0 +1,1 @@
+"""Face networks: their specs, architectures and weights."""

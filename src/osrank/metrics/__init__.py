@@ -1,0 +1,1 @@
+"""Pure functions from scores to rates, thresholds and intervals."""

@@ -1,0 +1,1 @@
+"""Who is enrolled, who is searched for, and who is held out."""

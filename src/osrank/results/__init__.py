@@ -1,0 +1,1 @@
+"""The saved form of a sweep and its cells."""

@@ -1,0 +1,27 @@
+"""Running the osrank command as a user would."""
+
+import subprocess
+import sys
+
+OSRANK = [sys.executable, "-m", "osrank.cli"]
+
+
+def osrank(*arguments, cwd=None, env=None, timeout=900):
+    return subprocess.run(
+        [*OSRANK, *map(str, arguments)],
+        cwd=cwd,
+        env=env,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        check=False,
+    )
+
+
+def assert_refused(done, *words):
+    """The command failed with one last line that holds `words`, and no traceback."""
+    assert done.returncode != 0
+    assert "Traceback" not in done.stderr, done.stderr
+    last = done.stderr.strip().splitlines()[-1]
+    for word in words:
+        assert word in last, done.stderr
