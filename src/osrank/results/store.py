@@ -1,0 +1,116 @@
+"""The folder that `out=` names.
+
+sweep.json  results.csv  report.html
+cells/<id>/  config.yaml  searches.csv  dropped.csv  rank_mlp.safetensors  result.json
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from osrank.core.errors import OsrankError
+from osrank.core.hashing import file_digest
+from osrank.files.atomic import write_atomically
+from osrank.results.records import FORMAT, CellResult, Plan, PlannedCell, Status
+
+SEARCHES = "searches.csv"
+DROPPED = "dropped.csv"
+CONFIG = "config.yaml"
+MODEL = "rank_mlp.safetensors"
+_NAMES_PEOPLE = (SEARCHES, DROPPED)
+
+_Record = TypeVar("_Record", bound=BaseModel)
+
+
+class DamagedResultError(OsrankError):
+    """A saved file is not what was written."""
+
+
+@dataclass(frozen=True)
+class CellFolder:
+    path: Path
+
+    def save(self, result: CellResult, files: Mapping[str, bytes]) -> CellResult:
+        """Write the files, then the result that vouches for them."""
+        self.clear()
+        for name, content in files.items():
+            write_atomically(self.path / name, content, private=name in _NAMES_PEOPLE)
+        hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+        result = result.model_copy(update={"files": hashes})
+        write_atomically(self.path / "result.json", result.model_dump_json(indent=1))
+        return result
+
+    def load(self) -> CellResult | None:
+        """The result, or None if the cell has not finished. Raises DamagedResultError."""
+        if not (self.path / "result.json").exists():
+            return None
+        result = _read(CellResult, self.path / "result.json")
+        for name, expected in result.files.items():
+            if not (self.path / name).is_file() or file_digest(self.path / name) != expected:
+                raise DamagedResultError(
+                    f"{self.path / name} is missing or changed; run the sweep again to redo it"
+                )
+        return result
+
+    def clear(self) -> None:
+        """Make the cell count as not yet run."""
+        for name in ("result.json", "error.txt"):
+            (self.path / name).unlink(missing_ok=True)
+
+    def fail(self, message: str) -> None:
+        self.clear()
+        write_atomically(self.path / "error.txt", message + "\n")
+
+    @property
+    def status(self) -> Status:
+        if (self.path / "result.json").exists():
+            return "finished"
+        return "failed" if (self.path / "error.txt").exists() else "missing"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A sweep as it stands on disk."""
+
+    folder: "SweepFolder"
+    plan: Plan
+    results: list[CellResult]  # of the finished cells, in planned order
+    unfinished: list[PlannedCell]
+
+    @property
+    def simulated(self) -> bool:
+        return any(result.simulated for result in self.results)
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+
+    def cell(self, cell_id: str) -> CellFolder:
+        return CellFolder(self.path / "cells" / cell_id)
+
+    def save_plan(self, plan: Plan) -> None:
+        write_atomically(self.path / "sweep.json", plan.model_dump_json(indent=1))
+
+    def load(self) -> Sweep:
+        if not (self.path / "sweep.json").is_file():
+            raise OsrankError(f"{self.path} holds no sweep.json; name the out= folder of a run")
+        plan = _read(Plan, self.path / "sweep.json")
+        loaded = [(cell, self.cell(cell.id).load()) for cell in plan.cells]
+        results = [result for _, result in loaded if result]
+        return Sweep(self, plan, results, [cell for cell, result in loaded if not result])
+
+
+def _read(record: type[_Record], path: Path) -> _Record:
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] > FORMAT:
+            raise OsrankError(f"{path} has format {content['format']}; upgrade osrank to read it")
+        return record.model_validate(content)
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedResultError(f"{path} is damaged; run the sweep again to redo it") from error

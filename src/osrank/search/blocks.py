@@ -1,0 +1,91 @@
+"""The probe-by-gallery product, a block of probes at a time."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from osrank.core.arrays import Vectors
+from osrank.core.hardware import Device, thread_budget
+from osrank.core.progress import progress
+
+MAX_BYTES = 896 * 2**20  # of scores held at once
+MAX_PROBES = 256
+TILE = 4096  # gallery rows in one BLAS call
+
+Visitor = Callable[[int, Vectors], None]
+_Multiply = Callable[[Vectors, Vectors], None]
+
+
+def scan(probes: Vectors, gallery: Vectors, visit: Visitor, device: Device = "cpu") -> None:
+    """Call `visit(first_probe, scores)` until every probe's row of cosines has been seen once.
+
+    Calls come from several threads, and may overwrite `scores` but not keep it. The product is
+    cut the same way for any number of threads, so no score depends on that number.
+    """
+    height = max(1, min(MAX_PROBES, MAX_BYTES // (4 * len(gallery)), len(probes)))
+    starts = range(0, len(probes), height)
+    threads = thread_budget()
+    # Threads take a block each if that many fit in memory; otherwise they share one.
+    fit = threads <= min(len(starts), MAX_BYTES // (4 * len(gallery) * height))
+    lanes, helpers = (threads, 1) if fit else (1, threads)
+
+    def run_lane(lane: int) -> None:
+        buffer = np.empty((height, len(gallery)), np.float32)
+        for start in starts[lane::lanes]:
+            block = probes[start : start + height]
+            scores = buffer[: len(block)]
+            multiply(block, scores)
+            step = -(-len(block) // helpers)
+            rows = range(0, len(block), step)
+            pieces = [scores[row : row + step] for row in rows]
+            list(share(visit, [start + row for row in rows], pieces))
+            bar.update(len(block))
+
+    with (
+        _blas().limit(limits=1, user_api="blas"),
+        progress("Searching", len(probes), "probe") as bar,
+        _workers(helpers) as share,
+        _workers(lanes) as spread,
+    ):
+        multiply = _on_gpu(gallery) if device == "cuda" else _on_cpu(gallery, share)
+        list(spread(run_lane, range(lanes)))
+
+
+def _on_cpu(gallery: Vectors, share: Callable[..., Iterator[object]]) -> _Multiply:
+    def multiply(block: Vectors, scores: Vectors) -> None:
+        def tile(start: int) -> None:
+            np.matmul(block, gallery[start : start + TILE].T, out=scores[:, start : start + TILE])
+
+        list(share(tile, range(0, len(gallery), TILE)))
+
+    return multiply
+
+
+def _on_gpu(gallery: Vectors) -> _Multiply:
+    import torch
+
+    held = torch.tensor(gallery, device="cuda")
+
+    def multiply(block: Vectors, scores: Vectors) -> None:
+        torch.from_numpy(scores).copy_(torch.tensor(block, device="cuda") @ held.T)
+
+    return multiply
+
+
+@contextmanager
+def _workers(count: int) -> Iterator[Callable[..., Iterator[object]]]:
+    """A `map` that runs on `count` threads."""
+    if count == 1:
+        yield map
+    else:
+        with ThreadPoolExecutor(count) as pool:
+            yield pool.map
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()

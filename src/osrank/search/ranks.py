@@ -1,0 +1,104 @@
+"""Paper 1's search: the top image, and the exact ranks of its subject's other images."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from osrank.core.arrays import Floats, Ints, Mask, Vectors
+from osrank.search.blocks import scan
+from osrank.search.enrolled import NOBODY, Enrolled
+from osrank.search.hits import Hits
+
+WITHOUT, WITH = 0, 1  # the probe's own subject
+
+
+@dataclass(frozen=True, eq=False)
+class ImageRanks:
+    """Both searches of every probe. Arrays are indexed [WITHOUT or WITH, probe]."""
+
+    subject: Ints
+    score: Floats
+    ranks: Ints  # ascending along the last axis, then padded with 0
+    mate_rank: Ints
+
+    def hits(self, probe: Ints, mated: Mask) -> Hits:
+        at = mated.astype(int), probe
+        return Hits(self.subject[at], self.score[at], self.mate_rank[at])
+
+    def ranks_of(self, probe: Ints, mated: Mask) -> Ints:
+        return self.ranks[mated.astype(int), probe]
+
+
+def rank_of(scores: Vectors, image: int) -> int:
+    """Where `image` would stand, from 1, if the scores were sorted. Earlier images win ties."""
+    score = scores[image]
+    ahead = np.count_nonzero(scores[:image] >= score) + np.count_nonzero(scores[image:] > score)
+    return int(ahead) + 1
+
+
+def rank_images(
+    probes: Vectors, gallery: Enrolled, own: Ints, left_out: Ints | None = None
+) -> ImageRanks:
+    """Search for each probe without and with its subject `own`, in one pass over the scores.
+
+    Where probes are gallery images, `left_out` names the image that each one must not find.
+    """
+    shape = (2, len(probes))
+    found = ImageRanks(
+        subject=np.zeros(shape, np.int64),
+        score=np.zeros(shape),
+        ranks=np.zeros((*shape, int(gallery.sizes.max()) - 1), np.int64),
+        mate_rank=np.zeros(shape, np.int64),
+    )
+    bounds, subject_of = gallery.bounds.tolist(), gallery.subject_of
+
+    def images(subject: int) -> range:
+        return range(0) if subject == NOBODY else range(bounds[subject], bounds[subject + 1])
+
+    def record(search: int, probe: int, subject: int, score: float, ranks: list[int]) -> None:
+        found.subject[search, probe] = subject
+        found.score[search, probe] = score
+        found.ranks[search, probe, : len(ranks)] = sorted(ranks)
+
+    def search_twice(probe: int, scores: Vectors) -> None:
+        # An image is (-score, index): such pairs sort in rank order.
+        mine = images(own[probe])
+        skipped = -1 if left_out is None else left_out[probe]
+        mates = sorted((-float(scores[i]), i) for i in mine if i != skipped)
+        scores[mine.start : mine.stop] = -np.inf
+
+        top = int(scores.argmax())
+        rival, best = int(subject_of[top]), (-float(scores[top]), top)
+        others = [(-float(scores[i]), i) for i in images(rival) if i != top]
+        ranks = [rank_of(scores, image) for _, image in others]
+        record(WITHOUT, probe, rival, -best[0], ranks)
+
+        if mates and mates[0] < best:
+            # Only a mate that some other subject's image outranks costs a pass over the scores.
+            ranks = [
+                place + (1 if mate < best else _rank_among_others(scores, mate))
+                for place, mate in enumerate(mates[1:], start=1)
+            ]
+            record(WITH, probe, own[probe], -mates[0][0], ranks)
+        else:
+            ranks = [r + sum(m < o for m in mates) for r, o in zip(ranks, others, strict=True)]
+            record(WITH, probe, rival, -best[0], ranks)
+        if mates:
+            ahead = subject_of[scores >= -mates[0][0]] if best[0] <= mates[0][0] else ()
+            found.mate_rank[WITH, probe] = 1 + (len(np.unique(ahead)) if len(ahead) else 0)
+
+    def visit(first: int, block: Vectors) -> None:
+        for probe, scores in enumerate(block, start=first):
+            search_twice(probe, scores)
+
+    scan(probes, gallery.vectors, visit, gallery.device)
+    return found
+
+
+def _rank_among_others(scores: Vectors, mate: tuple[float, int]) -> int:
+    """The rank that one blanked-out image would have if it alone were put back."""
+    negated, image = mate
+    scores[image] = -negated
+    rank = rank_of(scores, image)
+    scores[image] = -np.inf
+    return rank
