@@ -1,7 +1,7 @@
 """What the rest of osrank knows about a matcher."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from osrank.core.arrays import Pixels, Vectors
 
@@ -35,3 +35,14 @@ class Matcher(Protocol):
 
         A row does not depend, to the last bit, on the other crops or the thread count.
         """
+
+    def check(self) -> None:
+        """Build the network and try it, so that bad weights fail before any long work."""
+
+
+@runtime_checkable
+class FusingMatcher(Protocol):
+    """A matcher that also merges several images of one subject, as CAFace does."""
+
+    def fuse(self, features: Vectors) -> Vectors:
+        """One unit vector, without style columns, from the rows that `embed` gave one subject."""

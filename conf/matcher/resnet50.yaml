@@ -1,0 +1,8 @@
+# Paper 2's ResNet-50, trained on detector boxes: use align=box.
+kind: resnet50
+name: null # what results call it; null is the matcher's own name
+weights: null # the .chkpt file from 1ho0jin1/OSFI-by-FineTuning
+training_set: null # what the weights were trained on, if not the usual set
+mirror: false # average the outputs for each crop and its mirror image
+half: false # half precision, on a GPU
+tuned: null # a file of changes saved by fine-tuning these weights

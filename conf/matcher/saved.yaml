@@ -1,0 +1,3 @@
+# No network: the dataset holds the vectors.
+kind: saved
+name: saved # a label for whatever made them

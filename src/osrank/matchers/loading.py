@@ -1,0 +1,80 @@
+"""From settings to a matcher. Loading is cheap: the network is built on first use."""
+
+import logging
+from dataclasses import asdict
+from functools import partial
+
+from osrank.core.errors import OsrankError
+from osrank.core.hardware import Device
+from osrank.core.hashing import digest, file_digest
+from osrank.matchers.contract import Matcher, MatcherInfo
+from osrank.matchers.deltas import Delta, open_delta
+from osrank.matchers.running import CafaceMatcher, Engine, NetworkMatcher
+from osrank.matchers.settings import MatcherSettings, NetworkSettings, Onnx, TorchSettings
+from osrank.matchers.specs import SPECS
+from osrank.matchers.weights import Weights, find_weights, remembered
+
+log = logging.getLogger(__name__)
+
+_VERSION = 1  # raise it when the same weights and settings come to give other vectors
+
+
+def load_matcher(settings: MatcherSettings, device: Device) -> Matcher:
+    """Find and hash the weights. `Matcher.check` goes on to build the network."""
+    if not isinstance(settings, NetworkSettings):
+        raise OsrankError(
+            f"matcher {settings.label} stands for {settings.kind} vectors and cannot embed photos; "
+            "choose a network, such as matcher=adaface or matcher=onnx matcher.weights=FILE"
+        )
+    weights = find_weights(settings)
+    tuned = settings.tuned if isinstance(settings, TorchSettings) else None
+    delta = open_delta(tuned, weights) if tuned else None
+    spec = SPECS[settings.kind]
+    info = MatcherInfo(
+        name=settings.label,
+        fingerprint=_fingerprint(settings, weights, delta),
+        weights_sha256=weights.sha256,
+        channel_order=weights.preprocessing.channel_order,
+        crop=settings.crop if isinstance(settings, Onnx) else spec.crop,
+        training_set=weights.training_set,
+        style_width=spec.style_width,
+        tuned_subjects=delta.subjects if delta else frozenset(),
+    )
+    matcher = CafaceMatcher if settings.kind == "caface" else NetworkMatcher
+    input_size = None if isinstance(settings, Onnx) else weights.preprocessing.size
+    build = partial(_build, settings, weights, delta, device)
+    return matcher(info, build, settings.mirror, input_size)
+
+
+def _fingerprint(settings: NetworkSettings, weights: Weights, delta: Delta | None) -> str:
+    # A large ONNX export keeps its tensors beside the model, in NAME.data or NAME_data.
+    beside = (weights.path.with_name(weights.path.name + end) for end in (".data", "_data"))
+    return digest(
+        _VERSION,
+        weights.sha256,
+        [
+            remembered(file_digest, p, "matcher.weights", "copy it again")
+            for p in beside
+            if p.exists()
+        ],
+        asdict(weights.preprocessing),
+        settings.mirror,
+        isinstance(settings, TorchSettings) and settings.half,
+        delta and delta.content,
+    )
+
+
+def _build(
+    settings: NetworkSettings, weights: Weights, delta: Delta | None, device: Device
+) -> Engine:
+    if find_weights(settings) != weights:  # or vectors would be cached under the old fingerprint
+        raise OsrankError(f"{weights.path} changed while it was in use; run the command again")
+    order = weights.preprocessing.channel_order
+    log.info("Matcher %s takes %s (%s)", settings.label, order, weights.order_reason)
+    if isinstance(settings, TorchSettings):
+        from osrank.matchers.torch_engine import build_torch
+
+        return build_torch(settings, weights, delta, device)
+    from osrank.matchers.onnx_engine import build_onnx
+
+    return build_onnx(weights.path, weights.preprocessing, device)
