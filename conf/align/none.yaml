@@ -1,0 +1,2 @@
+# The images are ready crops.
+kind: none

@@ -1,0 +1,2 @@
+# Probes as photographed.
+kind: original
