@@ -1,0 +1,2 @@
+# The matcher as it was released.
+kind: none

@@ -1,0 +1,66 @@
+"""The `finetune` config group: which layers of the matcher learn from the gallery, and how."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from osrank.core.settings import Choice
+
+Start = Literal["imprint", "random", "linear_probe"]
+Damage = Literal["blur", "downsample", "turbulence", "jpeg", "motion", "noise"]
+
+
+class NoTuning(Choice):
+    """The matcher as it was released."""
+
+    kind: Literal["none"] = "none"
+
+
+class Tuning(Choice):
+    """What every choice of layers has."""
+
+    init: Start = "imprint"
+    imprint_from: Literal["unit", "raw"] = "unit"
+    loss: Literal["cosface", "arcface", "softmax"] = "cosface"
+    scale: float = Field(32.0, gt=0, le=1000)
+    margin: float = Field(0.4, ge=0, le=1)
+    epochs: int = Field(20, ge=1, le=10_000)
+    batch_size: int = Field(128, ge=1)
+    micro_batch: int | None = Field(None, ge=1)
+    learning_rate: float = Field(1e-3, gt=0)
+    weight_decay: float = Field(1e-3, ge=0)
+    statistics: Literal["frozen", "batch"] = "frozen"
+    min_crop_area: float = Field(0.7, gt=0, le=1)
+    degraded: tuple[Damage, ...] = ()
+
+
+class Full(Tuning):
+    """Every weight."""
+
+    kind: Literal["full"] = "full"
+    learning_rate: float = Field(1e-4, gt=0)
+
+
+class Partial(Tuning):
+    """The last block of convolutions."""
+
+    kind: Literal["partial"] = "partial"
+
+
+class Adapter(Tuning):
+    """A new 1 x 1 convolution beside each 3 x 3 one."""
+
+    kind: Literal["adapter"] = "adapter"
+    learning_rate: float = Field(1e-4, gt=0)
+
+
+class BatchNorm(Tuning):
+    """The gains and biases of BatchNorm layers."""
+
+    kind: Literal["bn"] = "bn"
+    head_bn: bool = False
+
+
+FinetuneSettings = Annotated[
+    NoTuning | Full | Partial | Adapter | BatchNorm, Field(discriminator="kind")
+]
