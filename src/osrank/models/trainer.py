@@ -1,0 +1,38 @@
+"""The one way that osrank sets up a Lightning Trainer."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins.environments import LightningEnvironment
+
+from osrank.core.hardware import Device
+
+
+def make_trainer(
+    device: Device,
+    epochs: int,
+    callbacks: Sequence[Callback] = (),
+    logger: Logger | bool = False,
+    **more: Any,
+) -> Trainer:
+    """A quiet Trainer on one device that writes no files."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module="lightning")
+    return Trainer(
+        accelerator=device,
+        devices=1,
+        plugins=[LightningEnvironment()],  # or it would take a Slurm job for distributed training
+        max_epochs=epochs,
+        callbacks=list(callbacks),
+        logger=logger,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        num_sanity_val_steps=0,
+        **more,
+    )
