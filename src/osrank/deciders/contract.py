@@ -1,13 +1,17 @@
 """What every decider is given, and what it answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol, runtime_checkable
+
+import numpy.typing as npt
 
 from osrank.core.arrays import Floats, Ints, Mask, Vectors
 from osrank.search.enrolled import Enrolled
 from osrank.search.hits import Hits
 from osrank.search.searches import Searches
+
+State = dict[str, npt.NDArray[Any]]  # plain arrays: `numpy.savez` writes them without pickle
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,11 @@ class Training:
 class Decisions:
     hits: Hits
     threshold: Floats  # of each search; NaN where the decider cannot know
+    # A calibrated decider also explains each search:
+    stranger_share: Floats | None = None  # estimated share of strangers who score this high
+    condition: Sequence[str] | None = None  # the likely one; None unless the scorer tells
+    method: Sequence[str] | None = None  # what gave the score; None unless the scorer has several
+    doubt: Sequence[str] | None = None  # why the threshold is NaN; empty where it is not
 
     @property
     def accepted(self) -> Mask:
@@ -42,6 +51,16 @@ class Scorer(Protocol):
     def score(self, searches: Searches) -> Hits: ...
 
 
+@runtime_checkable
+class Stateful(Protocol):
+    """Keeps what `fit` found, so that another process need not fit again."""
+
+    def state(self) -> State: ...
+
+    def restore(self, gallery: Enrolled, state: State) -> None:
+        """Stand in for `fit` on the same gallery, which need not hold its copies."""
+
+
 class Decider(Protocol):
     """A scorer with a threshold."""
 
@@ -51,3 +70,14 @@ class Decider(Protocol):
     def fit(self, training: Training) -> None: ...
 
     def decide(self, searches: Searches) -> Decisions: ...
+
+
+def nested(name: str, state: State) -> State:
+    """`state` as one part of a larger state."""
+    return {f"{name}.{key}": value for key, value in state.items()}
+
+
+def part(name: str, state: State) -> State:
+    """The inverse of `nested`."""
+    prefix = f"{name}."
+    return {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
