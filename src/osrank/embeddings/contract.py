@@ -38,3 +38,6 @@ class VectorSource(Protocol):
 
     def fuse(self, subjects: Sequence[Sequence[Sample]]) -> Vectors | None:
         """CAFace's fusion of each subject's images; None with any other matcher."""
+
+    def check(self) -> None:
+        """Build any network, so that bad weights fail before long work."""
