@@ -2,10 +2,13 @@
 
 import logging
 import math
+import os
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import; without it, ONNX Runtime reports home
 import onnxruntime
 
 from osrank.core.arrays import Vectors
@@ -80,7 +83,6 @@ class _Model:
 
 
 def _open_session(path: Path, device: Device) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = _SILENT

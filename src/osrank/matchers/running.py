@@ -52,7 +52,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="matcher")
 
 
-def _workers() -> ThreadPoolExecutor:
+def workers() -> ThreadPoolExecutor:
     return _pool(thread_budget(), os.getpid())
 
 
@@ -83,7 +83,7 @@ class NetworkMatcher:
             return self.embed(np.zeros((1, 112, 112, 3), np.uint8))[:0]
         engine = self._engine()
         batches = [crops[at : at + engine.batch] for at in range(0, len(crops), engine.batch)]
-        vectors = np.concatenate(list(_workers().map(partial(self._run, engine), batches)))
+        vectors = np.concatenate(list(workers().map(partial(self._run, engine), batches)))
         if not np.isfinite(vectors).all():
             raise OsrankError(
                 f"matcher {self.info.name} gave NaN or infinite values; check that its weights "
@@ -112,4 +112,4 @@ class CafaceMatcher(NetworkMatcher):
             return unit(features[0, : -self.info.style_width])
         fuse = self._engine().fuse
         assert fuse is not None
-        return unit(_workers().submit(fuse, features).result())
+        return unit(workers().submit(fuse, features).result())

@@ -1,0 +1,36 @@
+import shutil
+
+import numpy as np
+import pytest
+from pydantic import TypeAdapter
+
+from osrank.matchers.settings import MatcherSettings, Mobilefacenet, Onnx
+from tests.goldens import GOLDENS, write_golden
+
+
+@pytest.fixture(scope="session")
+def golden_settings(shared, tmp_path_factory):
+    """Settings for a golden's checkpoint, which is written on first use."""
+    folder = tmp_path_factory.mktemp("goldens")
+
+    def settings(name, **changes):
+        fields = {"kind": GOLDENS[name][0], "weights": write_golden(shared, name, folder)}
+        return TypeAdapter(MatcherSettings).validate_python(fields | changes)
+
+    yield settings
+    shutil.rmtree(folder)  # gigabytes
+
+
+@pytest.fixture(scope="session")
+def mobile(shared):
+    return Mobilefacenet(weights=shared / "models" / "mobilefacenet_casia.safetensors")
+
+
+@pytest.fixture(scope="session")
+def mobile_onnx(shared):
+    return Onnx(weights=shared / "models" / "mobilefacenet_ms1m.onnx")
+
+
+@pytest.fixture
+def crops():
+    return np.random.default_rng(0).integers(256, size=(5, 112, 112, 3), dtype=np.uint8)
