@@ -1,0 +1,132 @@
+"""Finding files in folders as people really have them."""
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from osrank.core.errors import OsrankError
+from osrank.core.records import Drop
+from osrank.files.names import as_key, natural, suffix
+
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+    | {".pgm", ".ppm", ".pnm", ".jp2"}
+    | {".heic", ".heif"}  # found, so that the image reader can refuse them by name
+)
+_LITTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+
+
+def find_images(root: Path) -> tuple[list[Path], list[Drop]]:
+    """Every image under `root` in natural order, and everything else that lies there."""
+    names, drops = list_files(root)
+    names.sort(key=lambda name: natural(as_key(name)))
+    return [root / name for name in names], drops
+
+
+def list_files(
+    root: Path, suffixes: Collection[str] = IMAGE_SUFFIXES
+) -> tuple[list[str], list[Drop]]:
+    """The files of these kinds, relative to `root` and in no set order, and what was skipped."""
+    require_folder(root)
+    drops: list[Drop] = []
+    names = list(_walk(str(root), "", suffixes, drops, frozenset()))
+    return names, sorted(drops, key=lambda drop: drop.name)
+
+
+def require_folder(path: Path) -> None:
+    if not path.is_dir():
+        problem = "is a file, not a folder" if path.exists() else "does not exist"
+        raise OsrankError(f"{path} {problem}; check the path")
+
+
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        problem = "is not a file" if path.exists() else "does not exist"
+        raise OsrankError(f"{path} {problem}; check the path")
+
+
+def is_litter(name: str) -> bool:
+    """Whether an operating system, not a person, put this in the folder."""
+    return name.startswith(".") or name.lower() in _LITTER
+
+
+def without_extension(key: str) -> str:
+    """The key without an image's or a vector's extension; other dots are part of the name."""
+    extension = suffix(key)
+    return key[: -len(extension)] if extension in IMAGE_SUFFIXES or extension == ".npy" else key
+
+
+def _walk(
+    folder: str,
+    prefix: str,
+    suffixes: Collection[str],
+    drops: list[Drop],
+    above: frozenset[tuple[int, int]],
+) -> Iterator[str]:
+    def skip(name: str, reason: str) -> None:
+        drops.append(Drop("file", as_key(name), reason))
+
+    try:
+        status = os.stat(folder)  # noqa: PTH116
+        entries = list(os.scandir(folder))
+    except OSError:
+        return skip(prefix, "folder cannot be read")
+    identity = (status.st_dev, status.st_ino)
+    if identity in above:
+        return skip(prefix, "link to a folder above it")
+    if prefix and not entries:
+        return skip(prefix, "empty folder")
+    for entry in entries:
+        name = prefix + entry.name
+        if is_litter(entry.name):
+            skip(name, "hidden or system file")
+        elif entry.is_symlink() and not Path(entry.path).exists():
+            skip(name, "broken link")
+        elif entry.is_dir():
+            yield from _walk(entry.path, f"{name}/", suffixes, drops, above | {identity})
+        elif entry.is_file() and suffix(entry.name) in suffixes:
+            yield name
+        else:
+            skip(name, "another kind of file")
+    return None
+
+
+class FileLocator:
+    """Finds the files that a table names, whatever their letter case or Unicode form.
+
+    Each folder is listed once, which is far cheaper than asking about each file.
+    """
+
+    def __init__(self) -> None:
+        self._folders: dict[str, str | None] = {}
+        self._listings: dict[str, dict[str, str | None]] = {}
+
+    def locate(self, path: str) -> str | None:
+        """An absolute path with forward slashes as the disk spells it; None if it is not there."""
+        parent, slash, name = path.rpartition("/")
+        if not slash:
+            return path  # the root, or a drive
+        if parent not in self._folders:
+            exact = os.path.isdir(f"{parent}/")  # noqa: PTH112
+            self._folders[parent] = parent if exact else self.locate(parent)
+        folder = self._folders[parent]
+        if folder is None:
+            return None
+        listing = self._listing(folder)
+        found = listing.get(name) or listing.get(as_key(name).casefold())
+        return f"{folder}/{found}" if found else None
+
+    def _listing(self, folder: str) -> dict[str, str | None]:
+        if folder not in self._listings:
+            try:
+                names = os.listdir(f"{folder}/")  # noqa: PTH208
+            except (OSError, ValueError):
+                names = []
+            listing: dict[str, str | None] = {}
+            for name in names:
+                loose = as_key(name).casefold()
+                listing[loose] = None if loose in listing else name  # two fit, so neither does
+            listing.update((as_key(name), name) for name in names)
+            listing.update((name, name) for name in names)
+            self._listings[folder] = listing
+        return self._listings[folder]

@@ -1,0 +1,81 @@
+"""Splitting a text file into rows of cells, however a spreadsheet or an editor saved it."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from osrank.core.errors import OsrankError
+from osrank.files.discovery import require_file
+
+MAX_ROW_LENGTH = 2**20  # characters; 4,096 numbers at full precision take a tenth of it
+DELIMITERS = ("\t", ";", "|", ",")  # the comma comes last, as it may be a decimal mark
+OPENING_ROWS = 50  # how far down a header may be
+
+Row = tuple[int, list[str]]  # its line number and its cells
+
+_FORCED_TEXT = re.compile(r'="(.*)"')  # how a CSV makes a spreadsheet keep leading zeros
+_INVISIBLE = " \t\r\n\xa0\u202f\u200b\ufeff\x1a"
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_LENGTH))
+
+
+def read_rows(path: Path, delimiter: str) -> Iterator[Row]:
+    """The rows that are not empty, with trimmed cells. `" "` stands for any run of blanks."""
+    lines = _lines(path)
+    if delimiter == " ":
+        lines = (line.strip().replace("\t", " ").replace("\xa0", " ") for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    start = 1
+    try:
+        for raw in reader:
+            cells = [cell.strip(_INVISIBLE) for cell in raw]
+            text = "".join(cells)
+            if '="' in text:
+                cells = [_FORCED_TEXT.sub(r"\1", cell) for cell in cells]
+            if text:
+                yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise OsrankError(f"{path}, line {start}: {error}; look for an unclosed quote") from error
+
+
+def read_plain_rows(path: Path) -> Iterator[Row]:
+    """The rows of a file with no header and no comments (`#`), without empty cells at the end."""
+    for line, cells in read_rows(path, likely_delimiter(path)):
+        while not cells[-1]:
+            cells.pop()
+        if not cells[0].startswith(("#", "sep=")):
+            yield line, cells
+
+
+def likely_delimiter(path: Path) -> str:
+    """The first delimiter that splits half of the opening rows or more; else blanks."""
+    for delimiter in DELIMITERS:
+        widths = [len(cells) for _, cells in opening_rows(path, delimiter)]
+        if widths and 2 * sum(width > 1 for width in widths) >= len(widths):
+            return delimiter
+    return " "
+
+
+def opening_rows(path: Path, delimiter: str) -> list[Row]:
+    return list(islice(read_rows(path, delimiter), OPENING_ROWS))
+
+
+def _lines(path: Path) -> Iterator[str]:
+    require_file(path)
+    not_text = f"{path} is not UTF-8 text; save it as 'CSV UTF-8'"
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_LENGTH + 1), ""), 1):
+                if "\0" in line:
+                    raise OsrankError(not_text)
+                if len(line) > MAX_ROW_LENGTH:
+                    raise OsrankError(
+                        f"{path}, line {number} is over {MAX_ROW_LENGTH:,} characters long; "
+                        "give a table with one record a line"
+                    )
+                yield line
+    except UnicodeDecodeError as error:
+        raise OsrankError(not_text) from error

@@ -1,0 +1,119 @@
+"""The one table reader. Cells stay text, so `0000045` and `NA` are ids like any other."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import dropwhile
+from pathlib import Path
+
+from osrank.core.errors import OsrankError
+from osrank.files.names import as_key
+from osrank.files.rows import DELIMITERS, Row, opening_rows, read_rows
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of trimmed text under names such as `picture_num`; `table["path"]` is one."""
+
+    path: Path
+    columns: Mapping[str, Sequence[str]] = field(repr=False)
+    lines: Sequence[int] = field(repr=False)  # where each row is in the file
+    unit: str = "line"  # what `lines` counts: a file of arrays has rows
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def __getitem__(self, name: str) -> Sequence[str]:
+        return self.columns[name]
+
+    def get(self, name: str) -> Sequence[str]:
+        """A column, or empty cells if the table lacks it."""
+        return self.columns.get(name) or [""] * len(self)
+
+    def where(self, row: int) -> str:
+        """`faces.csv, line 7`, for messages."""
+        return f"{self.path}, {self.unit} {self.lines[row]}"
+
+
+def read_table(
+    path: Path, required: Sequence[str], mapped: Mapping[str, str] | None = None
+) -> Table:
+    """Read a table whose header holds the `required` names, with any title rows above it.
+
+    `mapped` gives the file's own heading for a name, as in `{"subject": "Person ID"}`.
+    """
+    names = {column_name(theirs): ours for ours, theirs in (mapped or {}).items()}
+    wanted = {name for name in required if name not in names.values()} | set(names)
+    found = find_header(path, wanted)
+    if found is None:
+        raise OsrankError(_missing_columns(path, wanted))
+    delimiter, (start, headings) = found
+    header = [
+        names.get(name, "" if name in names.values() else name)
+        for name in map(column_name, headings)
+    ]
+    return table_of(path, header, rows_below(path, delimiter, (start, headings)))
+
+
+def column_name(heading: str) -> str:
+    """`Picture Num`, `picture-num` and `# PICTURE_NUM` are all `picture_num`."""
+    return re.sub(r"[\W_]+", "_", as_key(heading).lower()).strip("_")
+
+
+def find_header(path: Path, names: Iterable[str]) -> tuple[str, Row] | None:
+    """The delimiter and the first row that holds all these column names."""
+    wanted = set(names)
+    headers = [
+        (delimiter, row)
+        for delimiter in (*reversed(DELIMITERS), " ")
+        for row in opening_rows(path, delimiter)
+        if wanted <= set(map(column_name, row[1]))
+    ]
+    # A title such as "Path, subject and date" may hold the names too, but blanks rarely delimit.
+    return min(headers, key=lambda h: (h[0] == " ", -len(h[1][1]), h[1][0]), default=None)
+
+
+def rows_below(path: Path, delimiter: str, header: Row) -> Iterator[Row]:
+    """The rows under a header, as wide as it is. Files joined end to end repeat the header."""
+    start, headings = header
+    width = len(headings)
+    for line, cells in dropwhile(lambda row: row[0] <= start, read_rows(path, delimiter)):
+        if len(cells) != width:
+            if any(cells[width:]):
+                raise OsrankError(
+                    f"{path}, line {line} has {len(cells)} cells under {width} headings; "
+                    f"put quotes around any cell that holds {delimiter!r}"
+                )
+            cells = (cells + [""] * width)[:width]
+        if cells != headings:
+            yield line, cells
+
+
+def table_of(path: Path, header: Sequence[str], rows: Iterable[Row]) -> Table:
+    """Gather rows into columns; a column without a name is left out."""
+    lines: list[int] = []
+    cells: list[str] = []
+    for line, row in rows:
+        lines.append(line)
+        cells += row
+    columns: dict[str, list[str]] = {}
+    for index, name in enumerate(header):
+        column = cells[index :: len(header)]
+        if name and columns.setdefault(name, column) != column:
+            raise OsrankError(f"{path} has two columns named {name!r}; rename or remove one")
+    return Table(path, columns, lines)
+
+
+def _missing_columns(path: Path, wanted: set[str]) -> str:
+    rows = [cells for delimiter in DELIMITERS for _, cells in opening_rows(path, delimiter)]
+    if not rows:
+        return f"{path} is empty; it needs a header with {', '.join(sorted(wanted))}"
+    closest = max(rows, key=lambda row: (len(wanted & set(map(column_name, row))), len(row)))
+    missing = sorted(wanted - set(map(column_name, closest)))
+    return (
+        f"{path} has no column {' or '.join(map(repr, missing))}, only "
+        f"{', '.join(closest)[:200]!r}; correct the header"
+    )
