@@ -2,6 +2,7 @@
 kind: adapter
 init: imprint # the classifier's start: imprint, random or linear_probe
 imprint_from: unit # average unit vectors, as the paper says, or raw ones, as its code does
+probe_epochs: 1000 # the most that linear_probe may take to reach 95%; the authors' code has 20
 loss: cosface # cosface, arcface or softmax (normalised, with no margin)
 scale: 32.0 # multiplies the cosines
 margin: 0.4 # taken off the true cosine (cosface), or added to its angle in radians (arcface)

@@ -1,8 +1,8 @@
 """The `finetune` config group: which layers of the matcher learn from the gallery, and how."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from osrank.core.settings import Choice
 
@@ -21,6 +21,7 @@ class Tuning(Choice):
 
     init: Start = "imprint"
     imprint_from: Literal["unit", "raw"] = "unit"
+    probe_epochs: int = Field(1000, ge=1)
     loss: Literal["cosface", "arcface", "softmax"] = "cosface"
     scale: float = Field(32.0, gt=0, le=1000)
     margin: float = Field(0.4, ge=0, le=1)
@@ -32,6 +33,15 @@ class Tuning(Choice):
     statistics: Literal["frozen", "batch"] = "frozen"
     min_crop_area: float = Field(0.7, gt=0, le=1)
     degraded: tuple[Damage, ...] = ()
+
+    @model_validator(mode="after")
+    def _statistics_need_a_batch(self) -> Self:
+        if self.statistics == "batch" and (self.micro_batch or self.batch_size < 2):
+            raise ValueError(
+                "statistics=batch needs whole batches of two images or more; "
+                "set micro_batch=null and batch_size above 1, or statistics=frozen"
+            )
+        return self
 
 
 class Full(Tuning):
@@ -61,6 +71,5 @@ class BatchNorm(Tuning):
     head_bn: bool = False
 
 
-FinetuneSettings = Annotated[
-    NoTuning | Full | Partial | Adapter | BatchNorm, Field(discriminator="kind")
-]
+LayerTuning = Full | Partial | Adapter | BatchNorm
+FinetuneSettings = Annotated[NoTuning | LayerTuning, Field(discriminator="kind")]
