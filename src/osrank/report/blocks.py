@@ -1,0 +1,111 @@
+"""What a report is made of. All text is plain; each output format escapes it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from matplotlib.figure import Figure
+
+from osrank.metrics.intervals import Estimate
+from osrank.report.factors import Levels, without
+from osrank.report.words import capital, levels_text, percent
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One place in a table."""
+
+    text: str = "–"
+    detail: str = ""  # in small type beneath
+    numbers: Mapping[str, float] = field(default_factory=dict)  # for CSV, by suffix; "" is its own
+    tone: str = ""  # "good" or "bad" where the intervals support that
+
+
+@dataclass(frozen=True)
+class Row:
+    labels: Sequence[str]
+    entries: Sequence[Entry]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its exported files
+    title: str
+    caption: str
+    label_heads: Sequence[str]
+    heads: Sequence[str]
+    rows: Sequence[Row]
+    folded: bool = False  # until the reader opens it
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    title: str
+    caption: str
+    draw: Callable[[], Figure]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[str | Table | Chart]  # text is a paragraph
+    lead: str = ""  # the finding, in large type
+
+
+@dataclass(frozen=True)
+class Chapter:
+    name: str  # starts the names of its exported files
+    title: str
+    marks: Sequence[str]  # warnings that go with each of its tables and figures
+    sections: Sequence[Section]
+
+
+def rate_entry(estimate: Estimate | None, places: int = 1, *, best: bool = False) -> Entry:
+    return _entry(estimate, places, False, "good" if best else "") if estimate else Entry()
+
+
+def change_entry(change: Estimate | None, lower_is_better: bool, places: int = 1) -> Entry:
+    """A difference in points, coloured where its interval leaves out zero."""
+    if change is None:
+        return Entry()
+    low, high = change.interval()
+    tone = "" if low <= 0 <= high else "good" if (high < 0) == lower_is_better else "bad"
+    return _entry(change, places, True, tone)
+
+
+def _entry(estimate: Estimate, places: int, signed: bool, tone: str) -> Entry:
+    low, high = estimate.interval()
+    value, start, end = (percent(x, places, signed=signed) for x in (estimate.value, low, high))
+    return Entry(value, f"{start} to {end}", {"": estimate.value, "low": low, "high": high}, tone)
+
+
+def pivot(
+    name: str,
+    title: str,
+    caption: str,
+    entries: Iterable[tuple[Levels, Entry]],
+    across: Sequence[str],
+    *,
+    head: str = "",
+    folded: bool = False,
+) -> Table:
+    """The factors in `across` make the columns, or `head` the only one; the rest make the rows."""
+    grid: dict[Levels, dict[Levels, Entry]] = {}
+    columns: dict[Levels, None] = {}
+    for levels, entry in entries:
+        column = tuple(level for level in levels if level[0] in across)
+        columns[column] = None
+        grid.setdefault(without(levels, *across), {})[column] = entry
+    longest_first = sorted(grid, key=len, reverse=True)
+    factors = list(dict.fromkeys(factor for row in longest_first for factor, _ in row))
+    rows = [
+        Row([dict(row).get(f, "") for f in factors], [found.get(c, Entry()) for c in columns])
+        for row, found in grid.items()
+    ]
+    heads = [levels_text(column) or head for column in columns]
+    return Table(name, title, caption, [factor_head(f) for f in factors], heads, rows, folded)
+
+
+def factor_head(factor: str) -> str:
+    """A setting keeps the spelling of its override."""
+    return factor if "." in factor or "_" in factor else capital(factor)

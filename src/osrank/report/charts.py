@@ -1,0 +1,127 @@
+"""The look of the figures, and their rendering.
+
+Margins and ticks are set by hand, since matplotlib's automatic layout costs more than the rest of
+the report together.
+"""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from osrank.report.blocks import Chart
+
+WIDTH = 10.0  # inches
+MOST_PANELS = 20
+INK, MUTED, ACCENT, WARNING = "#1c2430", "#8a94a3", "#0072b2", "#b4500a"
+# Okabe and Ito's colours, which stay apart under colour blindness, then three more.
+_COLOURS = (ACCENT, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, "#7f52c7", MUTED)
+_MARKERS = "osD^v"
+_DASHES = ("-", "--", ":", "-.")
+_STYLE = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "osrank",
+    "pdf.fonttype": 42,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "font.size": 8.5,
+    "text.color": INK,
+    "axes.titlesize": 8.5,
+    "axes.titley": 1.0,
+    "axes.edgecolor": MUTED,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e9ee",
+    "xtick.bottom": False,
+    "ytick.left": False,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4,
+    "legend.frameon": False,
+}
+_NO_DATES = {
+    "svg": dict.fromkeys(["Date", "Creator", "Format", "Type"]),
+    "pdf": {"CreationDate": None},
+}
+
+
+def render(chart: Chart, marks: Sequence[str], form: str) -> bytes:
+    """As "svg" or "pdf", with the marks stamped along the top."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser has its own fonts
+        figure = chart.draw()
+        stamp = shorten("  ".join(marks), 165)
+        top = 1 - 0.04 / figure.get_figheight()
+        figure.text(0.995, top, stamp, ha="right", va="top", size=7.5, color=WARNING)
+        content = io.BytesIO()
+        figure.savefig(content, format=form, metadata=_NO_DATES[form])
+    return content.getvalue()
+
+
+def shorten(text: str, most: int) -> str:
+    """Without its middle, since names tend to differ at their ends."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
+
+
+def look(index: int) -> dict[str, Any]:
+    """The colour, marker and dashes of a figure's `index`th series."""
+    return {
+        "color": _COLOURS[index % len(_COLOURS)],
+        "marker": _MARKERS[index % len(_MARKERS)],
+        "linestyle": _DASHES[index // len(_COLOURS) % len(_DASHES)],
+    }
+
+
+def panels(
+    titles: Sequence[str],
+    x_label: str,
+    y_label: str,
+    legend: Mapping[str, Mapping[str, Any]],
+    columns: int = 0,
+) -> tuple[Figure, list[Axes]]:
+    """Small multiples under one legend. Only the left column labels its ticks, so share y."""
+    columns = columns if 2 <= columns <= 5 else math.ceil(len(titles) / math.ceil(len(titles) / 4))
+    rows = math.ceil(len(titles) / columns)
+    names = [shorten(name, 70) for name in legend]
+    per_row = max(1, int(WIDTH / (0.75 + 0.072 * max(map(len, names), default=0))))
+    top = 0.3 + 0.19 * math.ceil(len(names) / per_row)
+    step = min((WIDTH - 0.7) / columns, 7.0)
+    left = 0.7 + (WIDTH - 0.7 - step * columns) / 2
+    wrapped = [textwrap.wrap(shorten(title, int(25 * step)), int(13 * step)) for title in titles]
+    heading = 0.12 + 0.15 * max(map(len, wrapped))
+    plot = min(0.72 * step, 2.8)
+    height = top + rows * (heading + plot + 0.28) + 0.28
+    figure = Figure(figsize=(WIDTH, height))
+    axes = []
+    for index, title in enumerate(wrapped):
+        row, column = divmod(index, columns)
+        bottom = height - top - (row + 1) * (heading + plot) - row * 0.28
+        axes.append(place(figure, left + column * step, bottom, step - 0.25, plot))
+        axes[-1].set_title("\n".join(title))
+        axes[-1].tick_params(labelleft=column == 0)
+    figure.supxlabel(x_label, x=0.525, y=0.08 / height, size=9)
+    figure.supylabel(y_label, x=(left - 0.62) / WIDTH, y=(height - top + 0.3) / 2 / height, size=9)
+    if legend:
+        handles = [Line2D([], [], **style) for style in legend.values()]
+        anchor = (0.5, 1 - 0.12 / height)
+        figure.legend(handles, names, loc="upper center", bbox_to_anchor=anchor, ncols=per_row)
+    return figure, axes
+
+
+def place(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
+    """Axes at a place given in inches."""
+    across, up = figure.get_size_inches()
+    axes = figure.add_axes((left / across, bottom / up, width / across, height / up))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_label_coords(0.5, -0.42 / height)  # spares measuring every tick label
+    return axes

@@ -1,0 +1,105 @@
+"""Saved sweeps made of seeded synthetic scores, in the form that `osrank run` leaves."""
+
+import hashlib
+import itertools
+import zlib
+
+import numpy as np
+
+from osrank.files.spreadsheet import csv_text
+from osrank.metrics.rates import Outcomes
+from osrank.metrics.summary import summarise
+from osrank.results.records import LABELS, CellResult, Plan, PlannedCell
+from osrank.results.store import SEARCHES, SweepFolder
+
+DEFAULTS = {
+    "dataset": "folders",
+    "group": "all",
+    "condition": "original",
+    "matcher": "onnx",
+    "seed": 0,
+    "protocol": "inout",
+    "finetune": "none",
+}
+SKILLS = {"rank_mlp": 1.5, "max_score_tuned": 2.5, "nac_tuned": 4.5}
+
+
+def grid(fixed=None, **swept):
+    """Cells' settings for every combination; `__` in a keyword stands for a dot."""
+    keys = [key.replace("__", ".") for key in swept]
+    return [
+        {**(fixed or {}), **dict(zip(keys, values, strict=True))}
+        for values in itertools.product(*swept.values())
+    ]
+
+
+def save_sweep(path, cells=({},), *, name="trial", finished=None, **options):
+    """Save a sweep of which the first `finished` cells ran. Options are those of `save_cell`."""
+    planned = [plan_cell(settings) for settings in cells]
+    folder = SweepFolder(path)
+    folder.save_plan(Plan(name=name, cells=planned))
+    for cell in planned[:finished]:
+        save_cell(folder, cell, **options)
+    return path
+
+
+def plan_cell(settings):
+    labels = {label: settings.get(label, DEFAULTS[label]) for label in LABELS}
+    kinds = {f"{label}.kind": labels[label] for label in LABELS if label not in ("group", "seed")}
+    rest = {key: value for key, value in settings.items() if key not in kinds and key not in LABELS}
+    settings = {"group": labels["group"], "seed": labels["seed"], **kinds, **settings, **rest}
+    digest = hashlib.sha256(repr(sorted(settings.items())).encode()).hexdigest()[:12]
+    return PlannedCell(id=digest, labels=labels, settings=settings)
+
+
+def save_cell(
+    folder, cell, *, skills=SKILLS, subjects=120, groups=None, simulated=False, extra=None, **fields
+):
+    """Each subject is searched twice. A decider's skill is how far mated scores lie above the rest.
+
+    `skills` may be a function of the settings, and `groups` maps a name to its share of the skill.
+    """
+    skills = skills(cell.settings) if callable(skills) else skills
+    groups = groups or {cell.labels["group"]: 1}
+    subject, mated = np.repeat(np.arange(subjects), 2), np.tile([True, False], subjects)
+    group_of = subject % len(groups)
+    rng = _rng(cell.labels["seed"], cell.labels["group"])
+    tested = (rng.random(subjects) < (0.5 if cell.labels["protocol"] == "inout" else 1))[subject]
+    columns = {
+        "probe": [f"secret_photo_{s}.jpg" for s in subject],
+        "subject": [f"Secret Person {cell.labels['group']} {s}" for s in subject],
+        "group": [list(groups)[g] for g in group_of],
+        "trial": [f"G{s % 2 + 1}" if cell.labels["protocol"] == "ijbc" else "" for s in subject],
+        "split": np.where(tested, "test", "train").tolist(),
+        "mated": mated.astype(int).tolist(),
+        "rank_1": (1 + rng.geometric(np.where(mated, 0.7, 0.05))).tolist(),
+    }
+    metrics = {}
+    for decider, skill in skills.items():
+        noise = _rng(cell.labels["seed"], cell.labels["group"], decider).normal(size=len(subject))
+        score = noise + mated * skill * np.array(list(groups.values()))[group_of]
+        mate_rank = np.where(mated, np.where(noise < -2, 3, 1), 0)
+        accepted = score >= skill / 2
+        columns[f"{decider}.candidate"] = ["Secret Candidate"] * len(subject)
+        columns[f"{decider}.score"] = score.tolist()
+        columns[f"{decider}.accepted"] = accepted.astype(int).tolist()
+        columns[f"{decider}.mate_rank"] = mate_rank.tolist()
+        outcomes = Outcomes(mated[tested], score[tested], mate_rank[tested])
+        metrics[decider] = summarise(outcomes, accepted[tested]) | {"gallery_subjects": subjects}
+        if not tested.all():
+            metrics[decider]["train_accuracy"] = float((accepted == mated)[~tested].mean())
+        metrics[decider] |= (extra or {}).get(decider, {})
+    save_searches(folder, cell, columns, metrics, simulated=simulated, **fields)
+
+
+def save_searches(folder, cell, columns, metrics, simulated=False, **fields):
+    fields = {key: f(cell.settings) if callable(f) else f for key, f in fields.items()}
+    result = CellResult(
+        **dict(cell), simulated=simulated, inputs="d" * 64, metrics=metrics, **fields
+    )
+    text = csv_text(list(columns), zip(*columns.values(), strict=True))
+    folder.cell(cell.id).save(result, {SEARCHES: text.encode()})
+
+
+def _rng(*keys):
+    return np.random.default_rng(zlib.crc32(repr(keys).encode()))
