@@ -1,3 +1,3 @@
 # A straight smear of the 224-pixel crop, in a random direction.
 kind: motion
-length: 25  # in pixels
+length: 15  # in pixels

@@ -70,7 +70,7 @@ class Detector:
         return best if math.dist(best.centre, face.centre) < size / 3 else face
 
     def _scan(self, image: Pixels, scale: float, origin: Floats | None = None) -> list[Face]:
-        """The faces in `image` seen at `scale`, placed in the photo that it starts `origin` into."""
+        """The faces seen at `scale`. `origin` is where `image` starts in the whole photo."""
         small, step = rescale(image, scale)
         with self._network() as network:
             network.setInputSize(small.shape[1::-1])
@@ -107,9 +107,13 @@ def _fetch() -> Path:
 
 def _open(path: Path, threshold: float) -> cv2.FaceDetectorYN:
     model, no_config = np.fromfile(path, np.uint8), np.empty(0, np.uint8)
+    logging = cv2.utils.logging  # OpenCV 5 warns about its own defaults on every opening
+    level = logging.setLogLevel(logging.LOG_LEVEL_SILENT)
     try:
         network = cv2.FaceDetectorYN.create("onnx", model, no_config, (64, 64), threshold)
         network.detect(np.zeros((64, 64, 3), np.uint8))
     except cv2.error as error:
         raise OsrankError(f"{path} is not a YuNet detector; {_WHERE}") from error
+    finally:
+        logging.setLogLevel(level)
     return network

@@ -49,7 +49,7 @@ class Motion(Choice):
     """A straight smear in a random direction."""
 
     kind: Literal["motion"] = "motion"
-    length: int = Field(25, ge=2, le=SIDE // 2)
+    length: int = Field(15, ge=2, le=SIDE // 2)
 
 
 class Noise(Choice):

@@ -45,7 +45,12 @@ class Resample(A.ImageOnlyTransform):  # type: ignore[misc]
             reduced = Image.fromarray(img).resize(small, Image.Resampling.BICUBIC)
         else:
             reduced = Image.fromarray(cv2.resize(img, small, interpolation=cv2.INTER_CUBIC))
-        return np.array(reduced.resize(img.shape[1::-1], Image.Resampling.BICUBIC))
+        # A 112-pixel network should get one bicubic enlargement, with no further smoothing. So
+        # enlarge to half size and double each pixel, which its area averaging undoes exactly.
+        height, width = img.shape[:2]
+        step = 2 if 2 * self.size <= min(height, width) else 1
+        enlarged = reduced.resize((width // step, height // step), Image.Resampling.BICUBIC)
+        return np.array(enlarged.resize((width, height), Image.Resampling.NEAREST))
 
 
 class AtmosphericTurbulence(A.ImageOnlyTransform):  # type: ignore[misc]

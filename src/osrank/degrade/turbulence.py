@@ -62,7 +62,7 @@ def _convolve(planes: Vectors, psf: Vectors) -> Vectors:
 
 @cache
 def _tents(side: int) -> list[tuple[int, Vectors]]:
-    """For each node along one side: the first pixel that it bears on, and its weights from there."""
+    """For each node along one side: the first pixel that it bears on, and its weights."""
     position = np.linspace(0, PSF_GRID - 1, side)
     tents = (1 - np.abs(position - node) for node in range(PSF_GRID))
     return [(int(np.argmax(tent > 0)), tent[tent > 0].astype(np.float32)) for tent in tents]

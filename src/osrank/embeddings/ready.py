@@ -11,7 +11,7 @@ from osrank.core.errors import OsrankError
 from osrank.core.hashing import digest
 from osrank.core.records import ORIGINAL, Dataset, Sample
 from osrank.datasets import simulated
-from osrank.datasets.settings import Simulated as SimulatedData
+from osrank.datasets.settings import Simulation
 from osrank.degrade.settings import Captured, Condition, has_default_strength, strength
 from osrank.embeddings.contract import Screened
 from osrank.embeddings.screening import without_duplicates
@@ -82,7 +82,7 @@ class SavedVectors:
 class SimulatedVectors:
     """A `VectorSource` whose vectors follow from the dataset's settings, not the run's seed."""
 
-    def __init__(self, data: SimulatedData, settings: Simulated) -> None:
+    def __init__(self, data: Simulation, settings: Simulated) -> None:
         self._data, self._quality = data, settings.quality
         self.matcher = MatcherInfo(settings.label, digest(settings.kind, settings.quality))
 

@@ -8,7 +8,7 @@ from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
 from osrank.core.records import Dataset
 from osrank.datasets.settings import DatasetSettings
-from osrank.datasets.settings import Simulated as SimulatedData
+from osrank.datasets.settings import Simulation
 from osrank.embeddings.contract import VectorSource
 from osrank.embeddings.ready import SavedVectors, SimulatedVectors
 from osrank.matchers.settings import MatcherSettings, NetworkSettings, Saved, Simulated
@@ -27,7 +27,7 @@ def open_source(
     device: Device,
 ) -> VectorSource:
     """Cheap: nothing is decoded and no network is built."""
-    if isinstance(dataset_settings, SimulatedData):
+    if isinstance(dataset_settings, Simulation):
         if not isinstance(matcher_settings, Simulated):
             raise OsrankError(
                 f"simulated data has no photos for matcher {matcher_settings.label}; name a "
