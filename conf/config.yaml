@@ -1,0 +1,58 @@
+# Every setting is an override: osrank run condition=blur condition.sigma=3 mlp.dropout=0
+defaults:
+  - _self_
+  - matcher: adaface # a dataset without photos chooses another
+  - align: yunet
+  - condition: original
+  - protocol: inout
+  - finetune: none
+  - dataset: simulated
+  - optional experiment: null # your own overlay, found through --config-dir
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+group: all # keeps the probes and the gallery within one demographic group
+decider: [] # one name or several; empty means every decider that the data allows
+seed: 0
+device: auto # cpu, cuda, or a GPU if there is one
+out: null # the results folder; null is a new one under outputs/
+
+# A file for each matcher, where a sweep covers several. matcher.weights comes first.
+weights:
+  facenet: null
+  arcface: null
+  adaface: null
+  transface: null
+  caface: null
+  resnet50: null
+  vgg19: null
+  mobilefacenet: null
+  sface: null
+
+false_match_rate: 0.0001 # over single pairs; sets max_score, fusion and caface as in paper 1
+
+mlp:
+  hidden: 16 # units in each of the two hidden layers
+  dropout: 0.1 # the paper gives no rate
+  features: raw # or log: the ranks' logarithms
+  permute: true # shuffle each row's ranks in training
+  learning_rate: 0.001
+  batch_size: 32
+  epochs: 20
+  folds: 10
+  subsamples: 16 # averaged for a subject with more images than the largest classifier takes
+
+nac:
+  k: 16 # neighbours in the softmax; 1 is the plain cosine
+
+adapted:
+  conditions: [blur, downsample] # degraded copies to enrol
+
+tracking:
+  uri: sqlite:///outputs/mlflow.db # or the http(s) address of an MLflow server
+  experiment: osrank
+
+hydra:
+  output_subdir: null # each cell saves its own resolved config
+  sweep:
+    subdir: ""

@@ -58,7 +58,9 @@ class RankMLP(LightningModule):
         assert isinstance(adam, StackedAdam)
         logits = []
         steps = zip(features, truth, share, zip(*keep, strict=True), strict=True)
-        for step, (inputs, some_rest) in enumerate(zip(steps, resting.any(1).tolist(), strict=True)):
+        for step, (inputs, some_rest) in enumerate(
+            zip(steps, resting.any(1).tolist(), strict=True)
+        ):
             logits.append(stack.backward(*inputs, out=gradient))
             adam.update(gradient, resting[step] if some_rest else None)
 

@@ -12,7 +12,9 @@ class _Protocol(Choice):
     fpir: Rate = 0.01
 
 
-class _Enrolling(_Protocol):
+class Enrolling(_Protocol):
+    """What the protocols that draw their own gallery share."""
+
     enrolled: int = Field(4, ge=1)
     min_images: int | None = Field(None, ge=2)
     uneven: bool = False
@@ -23,7 +25,7 @@ class _Enrolling(_Protocol):
         return max(self.enrolled + 1, self.min_images or 0)
 
 
-class InOut(_Enrolling):
+class InOut(Enrolling):
     kind: Literal["inout"] = "inout"
     test_share: Rate = 0.2
     split: Literal["subject", "row"] = "subject"
@@ -32,13 +34,13 @@ class InOut(_Enrolling):
     train_group: str | None = None
 
 
-class OpenSet(_Enrolling):
+class OpenSet(Enrolling):
     kind: Literal["openset"] = "openset"
     known_share: float = Field(0.5, gt=0, le=1)
     roles: Path | None = None
 
 
-class FewShot(_Enrolling):
+class FewShot(Enrolling):
     kind: Literal["fewshot"] = "fewshot"
     enrolled: int = Field(3, ge=1)
     min_images: int | None = Field(11, ge=2)

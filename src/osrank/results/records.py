@@ -1,5 +1,6 @@
 """What is saved about a sweep and its cells."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -12,6 +13,15 @@ class PlannedCell(BaseModel):
     id: str  # its folder under `cells/`; changes with any setting that can change a result
     labels: dict[str, str | int]  # one value for each of LABELS
     settings: dict[str, Any]  # flat, such as {"mlp.dropout": 0.1}
+
+    def title(self, varied: Sequence[str] = ()) -> str:
+        """Such as `morph aam blur adaface seed=0`, then the values of the `varied` settings."""
+        words = [str(self.labels[name]) for name in ("dataset", "group", "condition", "matcher")]
+        usual = {"protocol": "inout", "finetune": "none"}
+        named = {name: self.labels[name] for name in usual if self.labels[name] != usual[name]}
+        named |= {key: self.settings[key] for key in varied if key in self.settings}
+        named["seed"] = self.labels["seed"]
+        return " ".join([*words, *(f"{name}={value}" for name, value in named.items())])
 
 
 class Plan(BaseModel):

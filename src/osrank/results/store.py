@@ -7,6 +7,7 @@ cells/<id>/  config.yaml  searches.csv  dropped.csv  rank_mlp.safetensors  resul
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -67,6 +68,12 @@ class CellFolder:
         write_atomically(self.path / "error.txt", message + "\n")
 
     @property
+    def error(self) -> str | None:
+        """The last line of why the cell failed."""
+        path = self.path / "error.txt"
+        return path.read_text("utf-8").strip().rpartition("\n")[2] if path.exists() else None
+
+    @property
     def status(self) -> Status:
         if (self.path / "result.json").exists():
             return "finished"
@@ -93,6 +100,25 @@ class SweepFolder:
 
     def cell(self, cell_id: str) -> CellFolder:
         return CellFolder(self.path / "cells" / cell_id)
+
+    @property
+    def table(self) -> Path:
+        return self.path / "results.csv"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    def start(self, plan: Plan) -> None:
+        """Take the folder for `plan`. An earlier sweep's cells stay; its table and report go."""
+        if (self.path / "sweep.json").exists():
+            with suppress(DamagedResultError):
+                _read(Plan, self.path / "sweep.json")  # refuses a newer format
+            for made in (self.table, self.report):
+                made.unlink(missing_ok=True)
+        elif self.table.exists() or self.report.exists():
+            raise OsrankError(f"{self.path} holds results that are not osrank's; set another out=")
+        self.save_plan(plan)
 
     def save_plan(self, plan: Plan) -> None:
         write_atomically(self.path / "sweep.json", plan.model_dump_json(indent=1))

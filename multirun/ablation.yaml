@@ -1,0 +1,10 @@
+# One change at a time to paper 1's classifier. Add a dataset and a matcher.
+common:
+  decider: rank_mlp,max_score_tuned,fusion_tuned,nac_tuned
+  condition: original,blur,downsample
+  seed: 0,1,2
+grids:
+  - mlp.dropout: 0.1,0,0.3,0.5
+  - mlp.permute: false
+  - mlp.features: log
+  - protocol.split: row

@@ -1,0 +1,7 @@
+# Paper 1, Table 2: 2 groups x 5 conditions x 4 matchers.
+# Add dataset.path=CSV weights.facenet=FILE weights.transface=FILE.
+common:
+  dataset: mfad
+  matcher: facenet,arcface,adaface,transface
+  group: cf,cm
+  condition: original,blur,downsample,sunglasses,turbulence

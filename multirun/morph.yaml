@@ -1,0 +1,7 @@
+# Paper 1, Tables 1 and 3: 4 groups x 4 conditions x 4 matchers.
+# Add dataset.root=DIR weights.facenet=FILE weights.transface=FILE.
+common:
+  dataset: morph
+  matcher: facenet,arcface,adaface,transface
+  group: aam,aaf,cm,cf
+  condition: original,blur,downsample,turbulence

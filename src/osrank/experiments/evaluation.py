@@ -1,0 +1,127 @@
+"""Deciders' answers on one trial, as metrics and as the rows of searches.csv."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from osrank.core.arrays import Ints, Mask
+from osrank.deciders.contract import Decider
+from osrank.files.spreadsheet import csv_text
+from osrank.metrics.rates import Outcomes
+from osrank.metrics.summary import in_out_accuracy, summarise
+from osrank.protocols.trial import Trial
+from osrank.search.enrolled import NOBODY
+from osrank.search.searches import Searches
+
+Metrics = dict[str, int | float | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """One decider's answer to every search of a trial."""
+
+    candidate: Ints
+    outcomes: Outcomes
+    accepted: Mask | None  # None if it could set no threshold at all
+
+    def select(self, rows: Mask) -> tuple[Outcomes, Mask | None]:
+        whole = self.outcomes
+        outcomes = Outcomes(whole.mated[rows], whole.score[rows], whole.mate_rank[rows])
+        return outcomes, None if self.accepted is None else self.accepted[rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    trial: Trial
+    answers: Mapping[str, Answers]
+    metrics: Mapping[str, Metrics]
+    ranks: Ints | None  # paper 1's feature, under its protocol
+
+
+def has_face(trial: Trial) -> Mask:
+    """Which searches could be made."""
+    return np.array([bool(probe.samples) for probe in trial.probes])[trial.probe]
+
+
+def answer(decider: Decider, trial: Trial, searches: Searches) -> Answers:
+    """A probe with no face names nobody: a miss if it is mated, and never a false positive."""
+    made = has_face(trial)
+    decisions = decider.decide(searches.select(made))
+
+    def everywhere(values: np.ndarray, elsewhere: float) -> np.ndarray:
+        spread = np.full(len(made), elsewhere, values.dtype)
+        spread[made] = values
+        return spread
+
+    hits = decisions.hits
+    outcomes = Outcomes(trial.mated, everywhere(hits.score, -np.inf), everywhere(hits.mate_rank, 0))
+    answers = Answers(everywhere(hits.subject, NOBODY), outcomes, everywhere(decisions.accepted, 0))
+    return replace(answers, accepted=None) if np.isnan(decisions.threshold).all() else answers
+
+
+def measure(answers: Answers, trial: Trial) -> Metrics:
+    """The test searches' metrics. Only `train_accuracy` looks at the others."""
+    metrics: Metrics = dict(summarise(*answers.select(trial.is_test)))
+    faceless = ~has_face(trial)
+    metrics["n_mated_no_face"] = int(np.count_nonzero(faceless & trial.mated))
+    metrics["n_nonmated_no_face"] = int(np.count_nonzero(faceless & ~trial.mated))
+    metrics["gallery_subjects"] = len(trial.gallery)
+    metrics["gallery_images"] = sum(map(len, trial.gallery))
+    return metrics
+
+
+def training_accuracy(decider: Decider, searches: Searches) -> float | None:
+    decisions = decider.decide(searches)
+    if np.isnan(decisions.threshold).all():
+        return None
+    outcomes = Outcomes(searches.mated, decisions.hits.score, decisions.hits.mate_rank)
+    return in_out_accuracy(outcomes, decisions.accepted)
+
+
+def combine(trials: Sequence[Metrics]) -> Metrics:
+    """Counts add up over trials; rates are averaged, and kept to six decimals."""
+    combined: Metrics = {}
+    for name in trials[0]:
+        values = [value for metrics in trials if (value := metrics[name]) is not None]
+        if len(values) < len(trials):
+            combined[name] = None
+        elif isinstance(values[0], int):
+            combined[name] = sum(values)
+        else:
+            combined[name] = round(sum(values) / len(values), 6)
+    return combined
+
+
+def searches_csv(evaluations: Sequence[Evaluation]) -> str:
+    tables = [_columns(evaluation) for evaluation in evaluations]
+    rows = (row for table in tables for row in zip(*table.values(), strict=True))
+    return csv_text(list(tables[0]), rows)
+
+
+def _columns(evaluation: Evaluation) -> dict[str, Sequence[object]]:
+    trial = evaluation.trial
+    probes = [trial.probes[index] for index in trial.probe]
+    columns: dict[str, Sequence[object]] = {
+        "probe": [probe.key for probe in probes],
+        "subject": [probe.subject for probe in probes],
+        "group": [probe.group for probe in probes],
+        "trial": [trial.name] * len(probes),
+        "split": np.where(trial.is_test, "test", "train").tolist(),
+        "mated": trial.mated.astype(int).tolist(),
+    }
+    if evaluation.ranks is not None:
+        for place, ranks in enumerate(evaluation.ranks.T.tolist(), start=1):
+            columns[f"rank_{place}"] = [rank or None for rank in ranks]
+    names = [*trial.subjects, ""]  # NOBODY is the last
+    for decider, answers in evaluation.answers.items():
+        accepted = answers.accepted
+        columns |= {
+            f"{decider}.candidate": [names[index] for index in answers.candidate.tolist()],
+            f"{decider}.score": answers.outcomes.score.tolist(),
+            f"{decider}.accepted": (
+                [None] * len(probes) if accepted is None else accepted.astype(int).tolist()
+            ),
+            f"{decider}.mate_rank": answers.outcomes.mate_rank.tolist(),
+        }
+    return columns

@@ -1,0 +1,33 @@
+"""IJB-C's own 1:N protocol: two galleries, whose subjects are each other's strangers."""
+
+from collections import defaultdict
+
+from osrank.core.errors import OsrankError
+from osrank.core.records import Drop, Sample
+from osrank.protocols.trial import Draw, Population, Trial
+
+GALLERIES = ("G1", "G2")
+
+
+def draw_ijbc(population: Population) -> Draw:
+    lists = population.template_lists
+    if not all(lists.get(name) for name in (*GALLERIES, "probe")):
+        raise OsrankError(
+            "protocol=ijbc needs IJB-C's G1, G2 and probe lists; use dataset=ijbc with all three"
+        )
+    templates: defaultdict[str, list[Sample]] = defaultdict(list)
+    for sample in population.samples:
+        templates[sample.template].append(sample)
+
+    probes = [population.probe(id_, own) for id_, own in templates.items() if id_ in lists["probe"]]
+    trials, drops = [], []
+    for name in GALLERIES:
+        listed = [own for id_, own in templates.items() if id_ in lists[name]]
+        gallery = [usable for own in listed if (usable := population.usable(own))]
+        drops += [
+            Drop("subject", own[0].subject, "no usable image in the gallery template")
+            for own in listed
+            if not population.usable(own)
+        ]
+        trials.append(Trial.searched_once(gallery, probes, name, pooled=True))
+    return Draw(trials, drops)

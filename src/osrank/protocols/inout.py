@@ -1,0 +1,82 @@
+"""Paper 1's protocol: each subject's latest photo is searched for with and without them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from osrank.core.arrays import Mask
+from osrank.core.records import ORIGINAL, Drop, Sample
+from osrank.protocols.settings import InOut
+from osrank.protocols.trial import (
+    Draw,
+    Population,
+    Probe,
+    Trial,
+    choose_enrolled,
+    choose_subjects,
+    require_subjects,
+)
+
+
+def draw_inout(settings: InOut, population: Population, seed: int) -> Draw:
+    """The gallery and the held-out subjects are the same under every probe condition."""
+    subjects = population.subjects()
+    splits = {name: _latest_and_others(population, own) for name, own in subjects.items()}
+    eligible = {
+        name: split
+        for name, split in splits.items()
+        if split and len(split[1]) + 1 >= settings.images_needed
+    }
+    require_subjects(len(eligible), f"have {settings.images_needed} usable images or more")
+    count = round(settings.subject_share * len(eligible))
+    require_subjects(count, "are left by protocol.subject_share")
+    names = choose_subjects(list(eligible), count, seed, "subjects")
+
+    too_few, chosen = f"fewer than {settings.images_needed} usable images", set(names)
+    drops = [
+        Drop("subject", name, "left out by protocol.subject_share" if name in eligible else too_few)
+        for name in subjects
+        if name not in chosen
+    ]
+    probes = []
+    for name in names:
+        photos = [eligible[name][0]]
+        if population.probe_condition != ORIGINAL:
+            photos = population.usable(population.searchable(subjects[name]))[-1:]
+        if photos:
+            probes.append(population.probe(photos[0].key, photos))
+        else:
+            reason = f"enrolled, but has no {population.probe_condition} photo to search with"
+            drops.append(Drop("subject", name, reason))
+    require_subjects(len(probes), f"have a {population.probe_condition} probe")
+
+    trial = Trial(
+        gallery=[choose_enrolled(eligible[name][1], settings, seed) for name in names],
+        probes=probes,
+        probe=np.repeat(np.arange(len(probes)), 2),
+        mated=np.tile([True, False], len(probes)),
+        is_test=_held_out(settings, names, probes, seed),
+    )
+    require_subjects(1 + len(np.unique(trial.probe[~trial.is_test])), "take part in training")
+    return Draw([trial], drops)
+
+
+def _latest_and_others(
+    population: Population, samples: Sequence[Sample]
+) -> tuple[Sample, list[Sample]] | None:
+    """A subject's probe, and the images that may be enrolled beside it."""
+    clean = [sample for sample in population.usable(samples) if sample.condition == ORIGINAL]
+    candidates = [s for s in clean if s.role == "probe"] or [s for s in clean if not s.role]
+    # Where only photos of another condition are marked as probes, any clean one can stand in.
+    latest = (candidates or clean)[-1:]
+    if not latest:
+        return None
+    return latest[0], [s for s in population.enrollable(clean) if s is not latest[0]]
+
+
+def _held_out(settings: InOut, names: Sequence[str], probes: Sequence[Probe], seed: int) -> Mask:
+    """Which searches are tested on: the same share of the mated and of the non-mated ones."""
+    count = max(1, round(settings.test_share * len(names)))
+    purposes = ("test", "test") if settings.split == "subject" else ("test in", "test out")
+    tested = [set(choose_subjects(names, count, seed, purpose)) for purpose in purposes]
+    return np.array([probe.subject in side for probe in probes for side in tested])

@@ -1,0 +1,26 @@
+"""Tracking URIs."""
+
+from pathlib import Path
+
+_SQLITE = "sqlite:///"
+
+
+def sqlite_file(uri: str) -> Path | None:
+    """The file that a SQLite URI names; None for a server."""
+    return Path(uri.removeprefix(_SQLITE)).absolute() if uri.startswith(_SQLITE) else None
+
+
+def sqlite_uri(path: Path) -> str:
+    return f"{_SQLITE}{path}"
+
+
+def absolute_uri(uri: str) -> str:
+    """The same store from any working folder."""
+    database = sqlite_file(uri)
+    return sqlite_uri(database) if database else uri
+
+
+def runs_page(server: str, experiment_id: str) -> str:
+    """Without `workflowType`, the UI opens on its pages for language models."""
+    page = f"#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    return f"{server.rstrip('/')}/{page}"

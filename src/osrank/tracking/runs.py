@@ -1,0 +1,193 @@
+"""A sweep's MLflow runs: one for each cell, and a summary."""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from mlflow.entities import Metric, Param, Run
+
+from osrank.core.hashing import digest
+from osrank.results.records import CellResult, PlannedCell
+from osrank.results.store import CONFIG, MODEL, CellFolder, Sweep
+from osrank.tracking.store import TrackingError, client_for, reaching
+
+log = logging.getLogger(__name__)
+
+_MAX_METRICS, _MAX_PARAMS, _MAX_PARAM_LENGTH = 800, 100, 6000  # MLflow's limits for one call
+_SHAREABLE = (CONFIG, MODEL)  # a cell's other files name subjects
+
+
+@dataclass(frozen=True)
+class SweepTracking:
+    """Plain values, since a launcher sends them to other processes."""
+
+    uri: str
+    experiment_id: str
+    name: str
+    folder: Path
+    varied: Sequence[str]  # the swept settings, which runs are named by
+
+    @contextmanager
+    def cell_run(self, cell: PlannedCell) -> Iterator["CellRun"]:
+        """A run that ends FAILED or KILLED if the block does. A lost store never stops the work."""
+        run = CellRun(self, cell)
+        try:
+            run.start()
+            yield run
+        except BaseException as error:
+            run.end("FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+
+    def log_missing(self, sweep: Sweep) -> None:
+        """Give a run to each finished cell that has none, such as one made with the server down."""
+        finished = self._find(f"tags.sweep_id = '{self.sweep_id}' AND status = 'FINISHED'")
+        logged = {(run.data.tags.get("cell"), run.data.tags.get("inputs")) for run in finished}
+        for result in sweep.results:
+            if (result.id, result.inputs) not in logged:
+                with self.cell_run(result) as run:
+                    run.finish(result, sweep.folder.cell(result.id))
+                if run.problem:
+                    raise run.problem
+
+    def log_summary(self, sweep: Sweep, files: Iterable[Path]) -> None:
+        """One run that holds the report, in place of an earlier one of the same folder."""
+        earlier = self._find(f"tags.sweep_id = '{self.sweep_id}' AND tags.kind = 'summary'")
+        label = ", simulated" if sweep.simulated else ""
+        label += ", partial" if sweep.unfinished else ""
+        with reaching(self.uri):
+            client = client_for(self.uri)
+            run_id = self.create_run(f"{self.name} (summary{label})", {"kind": "summary"})
+            counts = {"cells/planned": len(sweep.plan.cells), "cells/finished": len(sweep.results)}
+            self.log(run_id, metrics=[(name, count, 0) for name, count in counts.items()])
+            for path in files:
+                client.log_artifact(run_id, str(path))
+            client.set_terminated(run_id, "FAILED" if sweep.unfinished else "FINISHED")
+            for run in earlier:
+                client.delete_run(run.info.run_id)
+
+    def close_abandoned(self, own_too: bool = False) -> None:
+        """Mark as KILLED the open runs of this machine's processes that are gone."""
+        for run in self._find("status = 'RUNNING'"):
+            tags = run.data.tags
+            if tags.get("host") != socket.gethostname() or "process" not in tags:
+                continue
+            pid = int(tags["process"].partition("@")[0])
+            if _process(pid) != tags["process"] or (own_too and pid == os.getpid()):
+                with reaching(self.uri):
+                    client_for(self.uri).set_terminated(run.info.run_id, "KILLED")
+
+    @property
+    def sweep_id(self) -> str:
+        return digest(self.folder)[:16]
+
+    def create_run(self, name: str, tags: Mapping[str, str]) -> str:
+        common = {
+            "sweep": self.name,
+            "sweep_id": self.sweep_id,
+            "host": socket.gethostname(),
+            "process": _process(os.getpid()),
+        }
+        client = client_for(self.uri)
+        run = client.create_run(self.experiment_id, tags=common | dict(tags), run_name=name[:250])
+        return str(run.info.run_id)
+
+    def log(
+        self,
+        run_id: str,
+        metrics: Sequence[tuple[str, float, int]] = (),
+        params: Sequence[tuple[str, object]] = (),
+    ) -> None:
+        client, now = client_for(self.uri), int(time.time() * 1000)
+        for start in range(0, len(metrics), _MAX_METRICS):
+            batch = metrics[start : start + _MAX_METRICS]
+            client.log_batch(run_id, [Metric(key, value, now, step) for key, value, step in batch])
+        for start in range(0, len(params), _MAX_PARAMS):
+            pairs = params[start : start + _MAX_PARAMS]
+            texts = [Param(key, str(value)[:_MAX_PARAM_LENGTH]) for key, value in pairs]
+            client.log_batch(run_id, params=texts)
+
+    def _find(self, condition: str) -> list[Run]:
+        with reaching(self.uri):
+            search = client_for(self.uri).search_runs
+            runs = list(page := search([self.experiment_id], condition))
+            while page.token:
+                runs += (page := search([self.experiment_id], condition, page_token=page.token))
+        return runs
+
+
+class CellRun:
+    """The `Tracker` of one cell. After the store first fails, it does nothing more."""
+
+    def __init__(self, sweep: SweepTracking, cell: PlannedCell) -> None:
+        self.sweep, self.cell = sweep, cell
+        self.run_id = ""
+        self.problem: TrackingError | None = None
+        self._logged: set[tuple[str, int]] = set()
+
+    def start(self) -> None:
+        cell = self.cell
+        with self._attempt():
+            tags = {"kind": "cell", "cell": cell.id}
+            self.run_id = self.sweep.create_run(cell.title(self.sweep.varied), tags)
+            self.sweep.log(self.run_id, params=list((cell.settings | cell.labels).items()))
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
+        self._log([(name, value, step) for name, value in metrics.items()])
+
+    def finish(self, result: CellResult, folder: CellFolder) -> None:
+        final = [
+            (f"{decider}/{name}", value, 0)
+            for decider, metrics in result.metrics.items()
+            for name, value in metrics.items()
+            if value is not None
+        ]
+        curves = [
+            (name, value, step)
+            for name, values in result.curves.items()
+            for step, value in enumerate(values)
+        ]
+        self._log(final + curves)
+        if not self.problem:
+            with self._attempt():
+                client = client_for(self.sweep.uri)
+                for name in sorted(result.files.keys() & _SHAREABLE):
+                    client.log_artifact(self.run_id, str(folder.path / name))
+                client.set_tag(self.run_id, "simulated", str(result.simulated).lower())
+                client.set_tag(self.run_id, "inputs", result.inputs)
+        self.end("FINISHED")
+
+    def end(self, status: str) -> None:
+        if self.run_id and not self.problem:
+            with self._attempt():
+                client_for(self.sweep.uri).set_terminated(self.run_id, status)
+
+    def _log(self, points: Sequence[tuple[str, float, int]]) -> None:
+        new = [point for point in points if (point[0], point[2]) not in self._logged]
+        self._logged.update((name, step) for name, _, step in new)
+        if not self.problem:
+            with self._attempt():
+                self.sweep.log(self.run_id, metrics=new)
+
+    @contextmanager
+    def _attempt(self) -> Iterator[None]:
+        try:
+            with reaching(self.sweep.uri):
+                yield
+        except TrackingError as error:
+            self.problem = error
+            log.warning("Going on without tracking: %s", error)
+
+
+def _process(pid: int) -> str:
+    """Names a living process, and not a later one that is given the same number."""
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if process.status() != psutil.STATUS_ZOMBIE:
+            return f"{pid}@{round(process.create_time() - psutil.boot_time(), 2)}"
+    return ""

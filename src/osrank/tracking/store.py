@@ -1,0 +1,84 @@
+"""Reaching the MLflow store, and making it where there is none."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
+
+from osrank.core.errors import OsrankError
+from osrank.files.atomic import replacing
+from osrank.tracking.address import sqlite_file, sqlite_uri
+
+# MLflow would otherwise retry a lost server for minutes, and print links among the results.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+logging.getLogger("mlflow").setLevel(logging.ERROR)
+
+
+class TrackingError(OsrankError):
+    """MLflow could not be reached, or refused."""
+
+
+@contextmanager
+def reaching(uri: str) -> Iterator[None]:
+    """Turn any failure of the store into one line, which holds no password."""
+    try:
+        yield
+    except (MlflowException, SQLAlchemyError, OSError) as error:
+        cause: BaseException = error
+        while deeper := cause.__cause__ or cause.__context__:
+            cause = deeper
+        place = sqlite_file(uri) or urlsplit(uri).netloc.rpartition("@")[2]
+        reason = str(cause).replace(uri, str(place)).partition("\n")[0][:200]
+        raise TrackingError(
+            f"cannot use MLflow at {place} ({reason}); check tracking.uri"
+        ) from error
+
+
+@cache
+def client_for(uri: str) -> MlflowClient:
+    return MlflowClient(uri)
+
+
+def open_experiment(uri: str, name: str) -> str:
+    """The experiment's id. Several processes may ask for a new one at once."""
+    database = sqlite_file(uri)
+    with reaching(uri):
+        if database:
+            database.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{database}.lock") if database else nullcontext():
+            if database and not database.exists():
+                _create_database(database)
+            artifacts = database and (database.parent / "mlflow-artifacts").as_uri()
+            return _get_or_create(client_for(uri), name, artifacts)
+
+
+def _create_database(path: Path) -> None:
+    """Under another name, since MLflow cannot finish a store that was left half made."""
+    with replacing(path) as draft:
+        MlflowClient(sqlite_uri(draft)).search_experiments()
+
+
+def _get_or_create(client: MlflowClient, name: str, artifacts: str | None) -> str:
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        try:
+            return str(client.create_experiment(name, artifact_location=artifacts))
+        except MlflowException:
+            experiment = client.get_experiment_by_name(name)  # another sweep may have just made it
+            if experiment is None:
+                raise
+    if experiment.lifecycle_stage == "deleted":
+        raise OsrankError(
+            f"the MLflow experiment {name!r} was deleted; restore it, or set tracking.experiment"
+        )
+    return str(experiment.experiment_id)
