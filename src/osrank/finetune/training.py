@@ -64,6 +64,10 @@ def train(
         # Dropout has no generator of its own, so the global one is borrowed and put back.
         with recorder.bar, torch.random.fork_rng([tuner.device] if tuner.on_gpu else []):
             trainer.fit(tuner, datamodule=data)
+    except SystemExit as stop:
+        if isinstance(stop.__context__, KeyboardInterrupt):  # Lightning turns Ctrl-C into an exit
+            raise KeyboardInterrupt from None
+        raise
     except torch.OutOfMemoryError as error:
         whole = tuner.optimisation.batch_statistics
         raise OsrankError(
