@@ -1,6 +1,6 @@
 # Saved vectors: one file, a folder of <condition>.npz, or a folder with a .npy for each image.
 defaults:
-  - override /matcher: saved
+  - override /matcher@_global_.matcher: saved
   - _self_
 
 kind: embeddings

@@ -1,6 +1,6 @@
 # Simulated vectors, with the group sizes that paper 1 took from MORPH.
 defaults:
-  - override /matcher: sim_good
+  - override /matcher@_global_.matcher: sim_good
   - _self_
 
 kind: simulated

@@ -1,6 +1,6 @@
 # Simulated vectors, with ND-MFAD's group sizes and a sunglasses probe for each subject.
 defaults:
-  - override /matcher: sim_good
+  - override /matcher@_global_.matcher: sim_good
   - _self_
 
 kind: simulated_mfad
