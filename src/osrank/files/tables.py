@@ -8,7 +8,16 @@ from pathlib import Path
 
 from osrank.core.errors import OsrankError
 from osrank.files.names import as_key
-from osrank.files.rows import DELIMITERS, Row, opening_rows, read_rows
+from osrank.files.rows import (
+    DELIMITERS,
+    Row,
+    likely_delimiter,
+    opening_rows,
+    read_plain_rows,
+    read_rows,
+)
+
+_NUMBER = re.compile(r"[-+−]?[0-9.,]+([eE][-+]?[0-9]+)?|nan")
 
 
 @dataclass(frozen=True)
@@ -58,17 +67,42 @@ def read_table(
     return table_of(path, header, rows_below(path, delimiter, (start, headings)))
 
 
+def read_table_or_list(path: Path, names: Sequence[str]) -> Table:
+    """A table with these columns, or a list with no header whose first columns are these."""
+    if find_header(path, names):
+        return read_table(path, names)
+    blanks = likely_delimiter(path) == " "
+    rows = read_plain_rows(path)
+    # The last column is a number in each such list, and in no title or header.
+    rows = dropwhile(
+        lambda row: not _NUMBER.fullmatch(row[1][-1]) or len(row[1]) < len(names), rows
+    )
+    table = table_of(path, names, (_fitted(path, row, len(names), blanks) for row in rows))
+    if not len(table):
+        raise OsrankError(f"{path} has no rows of {', '.join(names)}; check that it is that file")
+    return table
+
+
+def _fitted(path: Path, row: Row, width: int, blanks: bool) -> Row:
+    line, cells = row
+    while blanks and len(cells) > width and not _NUMBER.fullmatch(cells[1]):
+        cells[:2] = [" ".join(cells[:2])]  # a path with a space in it
+    if len(cells) < width:
+        raise OsrankError(f"{path}, line {line} has {len(cells)} values, not {width}; correct it")
+    return line, cells[:width]
+
+
 def column_name(heading: str) -> str:
     """`Picture Num`, `picture-num` and `# PICTURE_NUM` are all `picture_num`."""
     return re.sub(r"[\W_]+", "_", as_key(heading).lower()).strip("_")
 
 
-def find_header(path: Path, names: Iterable[str]) -> tuple[str, Row] | None:
+def find_header(path: Path, names: Iterable[str], *, blanks: bool = True) -> tuple[str, Row] | None:
     """The delimiter and the first row that holds all these column names."""
     wanted = set(names)
     headers = [
         (delimiter, row)
-        for delimiter in (*reversed(DELIMITERS), " ")
+        for delimiter in [*reversed(DELIMITERS), *[" "] * blanks]
         for row in opening_rows(path, delimiter)
         if wanted <= set(map(column_name, row[1]))
     ]

@@ -1,0 +1,146 @@
+"""From a table of labels to samples. Manifests and saved vectors share these columns."""
+
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+import numpy as np
+
+from osrank.core.errors import OsrankError
+from osrank.core.records import ORIGINAL, Dataset, Drop, ImageSource, Sample
+from osrank.datasets.assembly import BY_NAME, arrange
+from osrank.datasets.groups import group_name
+from osrank.datasets.settings import SubjectRule
+from osrank.files.dates import read_dates
+from osrank.files.discovery import without_extension
+from osrank.files.names import as_key, base_name, parent_name
+from osrank.files.numbers import is_missing, parse_numbers, plain_id, read_numbers
+from osrank.files.tables import Table
+
+POINTS = tuple(f"{axis}{point}" for point in range(1, 6) for axis in "xy")
+
+Role = Literal["", "gallery", "probe"]
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("gallery", "enrol", "enroll", "enrolled", "reference"), "gallery"),
+    **dict.fromkeys(("probe", "query", "mated", "stranger"), "probe"),
+}
+
+
+def labelled_dataset(
+    name: str,
+    table: Table,
+    keys: Sequence[str],
+    subjects: Sequence[str],
+    date_order: str,
+    images: Sequence[ImageSource] | None = None,
+) -> Dataset:
+    """A sample for each row. Without `images`, a sample's vector is in the row of that number."""
+    groups = _coded(table, "group", lambda cell: "" if is_missing(cell) else group_name(cell))
+    conditions = _coded(table, "condition", lambda c: ORIGINAL if is_missing(c) else group_name(c))
+    roles = _coded(table, "role", lambda cell: _role(table, cell))
+    moments = read_dates(table, "date", date_order) if "date" in table else [None] * len(table)
+    landmarks = read_landmarks(table)
+    ages, note = _ages(table, moments)
+    samples, drops, rows = [], [], []
+    for row, (key, subject, moment) in enumerate(zip(keys, subjects, moments, strict=True)):
+        if not key or not subject:
+            drops.append(Drop("row", table.where(row), "no subject" if key else "no path"))
+            continue
+        rows.append(row)
+        samples.append(
+            Sample(
+                key,
+                subject,
+                image=images[row] if images else None,
+                row=-1 if images else row,
+                group=groups[row],
+                date=moment.date() if moment else None,
+                condition=conditions[row],
+                role=roles[row] if conditions[row] == ORIGINAL else "probe",
+                landmarks=landmarks[row],
+            )
+        )
+    samples, repeats, notes = arrange(samples, [ages[row] for row in rows] if ages else None)
+    return Dataset(name, samples, drops + repeats, [note, *notes])
+
+
+def read_landmarks(table: Table) -> list[tuple[float, ...] | None]:
+    """Each row's `x1, y1 ... x5, y5`, or None where a value is missing."""
+    absent = [name for name in POINTS if name not in table]
+    if {"x5", "y5"} <= set(absent):  # x1, y1, x2, y2 alone are a box
+        return [None] * len(table)
+    if absent:
+        raise OsrankError(f"{table.path} has landmarks but no column {absent[0]!r}; add it")
+    cells = [cell for name in POINTS for cell in table[name]]
+
+    def where(cell: int) -> str:
+        return f"{table.where(cell % len(table))}, column {POINTS[cell // len(table)]!r}"
+
+    points = parse_numbers(cells, where).reshape(len(POINTS), -1).T
+    whole = np.isfinite(points).all(axis=1)
+    return [tuple(row.tolist()) if ok else None for row, ok in zip(points, whole, strict=True)]
+
+
+def clean_paths(cells: Sequence[str]) -> list[str]:
+    """Paths in one spelling, without `./` or doubled slashes."""
+    paths = map(as_key, cells)
+    return [posixpath.normpath(p) if "./" in p or "//" in p else p for p in paths]
+
+
+def clean_subjects(cells: Sequence[str], paths: Sequence[str]) -> list[str]:
+    """Subjects in one spelling. A spreadsheet turns `0045` into `45`; its folder still knows."""
+    spellings: dict[tuple[str, str], str] = {}
+    pairs = list(zip(cells, map(parent_name, paths), strict=True))
+    for cell, folder in set(pairs):
+        subject = cell if cell.isascii() else "\\".join(map(as_key, cell.split("\\")))
+        spellings[cell, folder] = folder if plain_id(folder) == plain_id(subject) != "" else subject
+    return [spellings[pair] for pair in pairs]
+
+
+def subjects_from_paths(keys: Sequence[str], rule: SubjectRule) -> list[str]:
+    """Each key's subject by a rule; empty for a file outside every subject's folder."""
+    if rule == "folder" or (rule == "auto" and any("/" in key for key in keys)):
+        return [key.partition("/")[0] if "/" in key else "" for key in keys]
+    stems = [without_extension(base_name(key)) for key in keys]
+    first = [stem.partition("_")[0] for stem in stems]
+    last = [stem.rpartition("_")[0] or stem for stem in stems]
+    if rule == "auto" and first != last:
+        unclear = next(stem for stem in stems if stem.count("_") > 1 or stem.startswith("_"))
+        raise OsrankError(
+            f"cannot tell where the subject ends in the name {unclear!r}; set "
+            "dataset.subject_from=first_underscore or dataset.subject_from=last_underscore"
+        )
+    return first if rule == "first_underscore" else last
+
+
+def _coded(table: Table, name: str, meaning: Callable[[str], Any]) -> list[Any]:
+    """A column of few distinct codes, each of which is interpreted once."""
+    column = table.get(name)
+    meanings = {cell: meaning(cell) for cell in dict.fromkeys(column)}
+    return [meanings[cell] for cell in column]
+
+
+def _role(table: Table, cell: str) -> Role:
+    code = re.sub(r"\W", "", cell.lower())
+    if not is_missing(cell) and code not in _ROLES:
+        raise OsrankError(
+            f"{table.where(table['role'].index(cell))}, column 'role': {cell[:40]!r} is unknown; "
+            "write gallery or probe, or leave it empty"
+        )
+    return _ROLES.get(code, "")
+
+
+def _ages(table: Table, moments: Sequence[datetime | None]) -> tuple[list[Any] | None, str]:
+    """What orders a subject's samples, and a note that says so."""
+    order = read_numbers(table, "order") if "order" in table else np.full(len(table), np.nan)
+    undated = sum(moment is None for moment in moments)
+    if undated == len(table) and np.isnan(order).all():
+        return None, BY_NAME
+    ranks = np.nan_to_num(order, nan=-np.inf).tolist()
+    ages = [(moment or datetime.min, rank) for moment, rank in zip(moments, ranks, strict=True)]
+    if undated == len(table):
+        return ages, "There are no dates: a subject's most recent image has the highest order."
+    note = "A subject's most recent image is the latest by date."
+    return ages, f"{note} Rows with no date count as oldest: {undated}." if undated else note

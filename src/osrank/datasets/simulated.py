@@ -1,0 +1,174 @@
+"""Simulated vectors, for a first run with no data and for sweeps at the paper's sizes.
+
+A clean vector is its subject's direction plus noise of the photo's own, whose size is log-normal:
+the rare bad photos make the heavy tail of low mated scores. A condition adds more noise and a pull
+towards a point that all degraded faces share. The constants of clean, blurred and downsampled
+vectors were set to give a MobileFaceNet's scores on LFW; the other conditions' are assumed.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from osrank.core.arrays import Floats, Ints, Vectors, unit
+from osrank.core.errors import OsrankError
+from osrank.core.hashing import generator
+from osrank.core.records import ORIGINAL, Dataset, Sample
+from osrank.datasets.groups import group_name
+from osrank.datasets.settings import Simulated, SimulatedMfad
+from osrank.files.names import natural
+
+MAX_SAMPLES = 20_000_000
+SUNGLASSES = "sunglasses"
+
+
+@dataclass(frozen=True)
+class _Damage:
+    size: float  # beside a clean vector of length 1, at quality 0.5
+    shared: float  # the part of its variance that is the same for every face
+
+
+_DAMAGE = {
+    ORIGINAL: _Damage(0.0, 0.0),
+    "blur": _Damage(1.37, 0.18),
+    "downsample": _Damage(1.0, 0.10),
+    "turbulence": _Damage(1.2, 0.14),
+    SUNGLASSES: _Damage(0.85, 0.15),
+    "jpeg": _Damage(0.6, 0.06),
+    "motion": _Damage(1.1, 0.13),
+    "noise": _Damage(0.7, 0.08),
+}
+CONDITIONS = tuple(_DAMAGE)
+
+_PHOTO_NOISE = 0.70  # the median, beside a subject's direction of length 1, at quality 0.5
+_SUBJECT_SPREAD, _PHOTO_SPREAD, _DAMAGE_SPREAD = 0.17, 0.27, 0.17  # of the logarithms
+_LENGTH = 13.3  # of a perfect photo's vector
+
+
+@dataclass(frozen=True)
+class _Draws:
+    """All that is random in one group; every matcher and condition shares it."""
+
+    identities: Vectors  # a row for each subject; the others have one for each photo
+    photo_noise: Vectors
+    damage_noise: Vectors
+    photo_sizes: Floats
+    damage_sizes: Floats
+
+
+def read_simulated(settings: Simulated) -> Dataset:
+    """The simulated subjects and their samples; `simulate` gives the vectors."""
+    sizes = _group_sizes(settings)
+    if sum(sizes.values()) * _photos_each(settings) > MAX_SAMPLES:
+        raise OsrankError(f"that is over {MAX_SAMPLES:,} simulated images; lower dataset.scale")
+    samples = _samples(tuple(sizes.items()), settings.images, _photos_each(settings))
+    note = "The data is simulated: there are no faces behind these figures."
+    return Dataset(settings.kind, samples, notes=(note,), simulated=True)
+
+
+def simulate(
+    settings: Simulated, samples: Sequence[Sample], quality: float, condition: str
+) -> Vectors:
+    """The samples' vectors, as a matcher of this quality would give them under a condition.
+
+    A sample that was itself taken with sunglasses has them under `original` too.
+    """
+    if condition not in CONDITIONS:
+        raise OsrankError(
+            f"the simulator has no condition {condition!r}; choose from {', '.join(CONDITIONS)}"
+        )
+    alike: dict[tuple[str, str], list[int]] = {}
+    for index, sample in enumerate(samples):
+        alike.setdefault((sample.group, sample.condition), []).append(index)
+    rows = np.array([sample.row for sample in samples], np.int64)
+    vectors = np.empty((len(samples), settings.dimension), np.float32)
+    for (group, captured), indices in alike.items():
+        applied = captured if condition == ORIGINAL else condition
+        vectors[indices] = _vectors(settings, group, rows[indices], quality, applied)
+    return vectors
+
+
+def _vectors(
+    settings: Simulated, group: str, rows: Ints, quality: float, condition: str
+) -> Vectors:
+    each, width = _photos_each(settings), settings.dimension
+    subjects = _group_sizes(settings)[group]
+    draws = _draws(f"{settings.kind} {settings.seed} {group}", subjects, each, width)
+    noise = draws.photo_sizes[rows] * _PHOTO_NOISE * math.exp(1.1 * (0.5 - quality))
+    fidelity = 1 / np.hypot(1, noise)
+    damage = _DAMAGE[condition]
+    harm = draws.damage_sizes[rows] * damage.size * math.exp(1.5 * (0.5 - quality))
+    kept = 1 / np.hypot(1, harm)
+    length = _LENGTH * fidelity * kept**0.4  # real matchers give poor faces short vectors
+
+    def scaled(vectors: Vectors, weights: Floats) -> Vectors:
+        return vectors * (weights * kept * length).astype(np.float32)[:, None]
+
+    vectors = scaled(draws.identities[rows // each], fidelity)
+    vectors += scaled(draws.photo_noise[rows], fidelity * noise)
+    if condition != ORIGINAL:
+        # Turning one draw's columns gives each condition noise of its own at no cost.
+        own = np.roll(draws.damage_noise[rows], CONDITIONS.index(condition), axis=1)
+        vectors += scaled(own, harm * math.sqrt(1 - damage.shared))
+        vectors += scaled(_drift(settings, condition), harm * math.sqrt(damage.shared))
+    vectors *= _axis_lengths(width)
+    return vectors
+
+
+@lru_cache(maxsize=8)
+def _draws(stream: str, subjects: int, each: int, width: int) -> _Draws:
+    def normal(purpose: str, *shape: int) -> Vectors:
+        return generator(stream, purpose).standard_normal(shape, dtype=np.float32)
+
+    photos = subjects * each
+    hard_subjects = _SUBJECT_SPREAD * normal("subject size", subjects).repeat(each)
+    hard_photos = _PHOTO_SPREAD * normal("photo size", photos)
+    return _Draws(
+        identities=normal("identity", subjects, width),
+        photo_noise=normal("photo", photos, width),
+        damage_noise=normal("damage", photos, width),
+        photo_sizes=np.exp(hard_subjects + hard_photos, dtype=np.float64),
+        damage_sizes=np.exp(_DAMAGE_SPREAD * normal("damage size", photos), dtype=np.float64),
+    )
+
+
+def _drift(settings: Simulated, condition: str) -> Vectors:
+    """Where a condition pulls every face. Different conditions pull in similar directions."""
+    common, own = (
+        generator(settings.seed, "drift", name).standard_normal((1, settings.dimension))
+        for name in ("any", condition)
+    )
+    return unit(common + own) * np.float32(math.sqrt(settings.dimension))
+
+
+def _axis_lengths(width: int) -> Vectors:
+    """Real vectors vary more along some axes, which widens the spread of non-mated scores."""
+    return unit(np.exp(np.linspace(0, -0.7, width)))
+
+
+def _group_sizes(settings: Simulated) -> dict[str, int]:
+    sizes = {group_name(group): count for group, count in settings.subjects.items()}
+    return {g: max(1, round(sizes[g] * settings.scale)) for g in sorted(sizes, key=natural)}
+
+
+def _photos_each(settings: Simulated) -> int:
+    return settings.images + isinstance(settings, SimulatedMfad)
+
+
+@lru_cache(maxsize=2)
+def _samples(sizes: tuple[tuple[str, int], ...], clean: int, each: int) -> tuple[Sample, ...]:
+    samples = []
+    for group, count in sizes:
+        for number in range(count):
+            subject = f"simulated_{group}_{number + 1}"
+            for photo in range(each):
+                key, row = f"{subject}/{photo + 1}", number * each + photo
+                samples.append(
+                    Sample(key, subject, row=row, group=group)
+                    if photo < clean
+                    else Sample(key, subject, None, row, group, condition=SUNGLASSES, role="probe")
+                )
+    return tuple(samples)

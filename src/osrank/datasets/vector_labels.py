@@ -1,0 +1,133 @@
+"""Who each saved vector belongs to: labels in its own file, in a list, or in its name."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from osrank.core.errors import OsrankError
+from osrank.datasets.assembly import relative_keys
+from osrank.datasets.labels import clean_paths, clean_subjects, subjects_from_paths
+from osrank.datasets.photos import NameIndex
+from osrank.datasets.settings import SubjectRule
+from osrank.datasets.vector_files import LABEL_NAMES, label_columns
+from osrank.files.discovery import IMAGE_SUFFIXES, without_extension
+from osrank.files.numbers import plain_id
+from osrank.files.rows import likely_delimiter, read_plain_rows
+from osrank.files.tables import Table, find_header, read_table, table_of
+
+_EXTENSIONS = "|".join(re.escape(extension) for extension in sorted({*IMAGE_SUFFIXES, ".npy"}))
+_PATH_AND_LABEL = re.compile(rf"(.*?(?:{_EXTENSIONS}))(?: (.*))?", re.IGNORECASE)
+
+
+def with_label_file(own: Table, path: Path | None) -> Table:
+    """A file's own labels, completed from `path` or else from a list of the same name."""
+    own = _settle_name(own)
+    if path is None and not {"key", "path", "subject"} & set(own.columns):
+        beside = (own.path.with_suffix(suffix) for suffix in (".txt", ".csv", ".lst"))
+        path = next((file for file in beside if file != own.path and file.is_file()), None)
+    if path is None:
+        return own
+    given = _settle_name(read_label_list(path))
+    if _names(own) is not None and _names(given) is not None:
+        return _joined(own, given, by_name=True)
+    if "subject" in own and "subject" in given and len(given) != len(own):
+        return _joined(own, given, by_name=False)
+    if len(given) != len(own):
+        raise OsrankError(
+            f"{own.path} has {len(own):,} vectors but {path} has {len(given):,} rows; "
+            "they are joined by position, so list each vector once, in the order saved"
+        )
+    return replace(given, columns={**own.columns, **given.columns})
+
+
+def keys_and_subjects(
+    labels: Table, rule: SubjectRule, subject: str | None
+) -> tuple[list[str], list[str]]:
+    """A column `key` is kept as it is; paths lose the folders that they all share."""
+    names = _names(labels)
+    if subject is not None:
+        subjects = [subject] * len(labels)
+    elif "subject" in labels:
+        subjects = clean_subjects(labels["subject"], names or [""] * len(labels))
+    elif names is None:
+        raise OsrankError(
+            f"{labels.path} does not say whose vectors it holds; give a list with a line "
+            "'path subject' for each as dataset.labels=FILE, or beside it under the same name"
+        )
+    else:
+        subjects = subjects_from_paths(relative_keys(names), rule)
+    if names is None:
+        return [f"{labels.path.stem}/{row + 1}" for row in range(len(labels))], subjects
+    keys = names if "key" in labels else relative_keys(names, subjects)
+    seen: dict[str, int] = {}
+    for row, key in enumerate(keys):
+        if key and seen.setdefault(key, row) != row:
+            raise OsrankError(
+                f"{labels.where(row)}: {key} is there already at {labels.unit} "
+                f"{labels.lines[seen[key]]}; keep one vector for each image"
+            )
+    return keys, subjects
+
+
+def read_label_list(path: Path) -> Table:
+    """A table with a header, or lines of `path` or `path subject`."""
+    for name in (n for ours in ("key", "path", "subject", "name") for n in LABEL_NAMES[ours]):
+        header = find_header(path, [name], blanks=False)
+        if header:
+            table = read_table(path, [name])
+            named = label_columns(table.columns)
+            return replace(table, columns={ours: table[theirs] for ours, theirs in named.items()})
+    blanks = likely_delimiter(path) == " "
+    rows = [(line, _split(cells) if blanks else cells) for line, cells in read_plain_rows(path)]
+    labelled = any(len(cells) > 1 for _, cells in rows)
+    for line, cells in rows:
+        if len(cells) != 1 + labelled:
+            raise OsrankError(
+                f"{path}, line {line} is not 'path{' subject' * labelled}' like the others; "
+                "correct it, or give the columns the headings path and subject"
+            )
+    return table_of(path, ["path", "subject"] if labelled else ["name"], rows)
+
+
+def _split(words: list[str]) -> list[str]:
+    """`Ann Lee/1.jpg Ann Lee` splits after the extension."""
+    parts = _PATH_AND_LABEL.fullmatch(" ".join(words))
+    return [part for part in parts.groups() if part] if parts else words
+
+
+def _settle_name(labels: Table) -> Table:
+    """`name`, `id` and `identity` hold paths in some tools' files and subjects in others'."""
+    columns = dict(labels.columns)
+    cells = columns.pop("name", None)
+    if cells is None and "subject" not in columns and "key" not in columns:
+        cells = columns.pop("path", None)
+    if cells is not None:
+        like_paths = any("/" in c or "\\" in c or without_extension(c) != c for c in cells)
+        distinct = len(set(cells)) == len(cells)
+        is_path = like_paths or (distinct and ("subject" in columns or "path" in labels))
+        columns.setdefault("path" if is_path else "subject", cells)
+    return replace(labels, columns=columns)
+
+
+def _names(labels: Table) -> list[str] | None:
+    name = next((name for name in ("key", "path") if name in labels), None)
+    return clean_paths(labels[name]) if name else None
+
+
+def _joined(own: Table, given: Table, *, by_name: bool) -> Table:
+    """Add the columns of a table that has a row for each image, or for each subject."""
+    if by_name:
+        ours, theirs = _names(own) or [], _names(given) or []
+        index, bare = NameIndex(theirs), not any("/" in name for name in theirs)
+        rows = [index.find(n, shortest=1 if bare or "/" not in n else 2) for n in ours]
+    else:
+        subjects = {plain_id(subject): row for row, subject in enumerate(given["subject"])}
+        rows = [subjects.get(plain_id(subject)) for subject in own["subject"]]
+    if all(row is None for row in rows):
+        raise OsrankError(f"{given.path} names nothing that is in {own.path}; check dataset.labels")
+    columns = dict(own.columns)
+    for name, column in given.columns.items():
+        if name not in ("key", "path") and (by_name or name != "subject"):
+            pairs = zip(rows, own.get(name), strict=True)
+            columns[name] = [old if row is None else column[row] for row, old in pairs]
+    return replace(own, columns=columns)

@@ -1,0 +1,162 @@
+"""Vectors in CSV and Parquet tables: in numbered columns (`f0`, `f1` ...) or in one cell."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from osrank.core.arrays import Vectors
+from osrank.core.errors import OsrankError
+from osrank.files.numbers import parse_numbers
+from osrank.files.rows import DELIMITERS, Row, opening_rows, read_plain_rows
+from osrank.files.tables import column_name, rows_below
+
+Array = np.ndarray[Any, Any]
+
+_NUMBERED = re.compile(r"(\D*?)_?([0-9]{1,6})")
+_NUMBER = re.compile(r"[-+−]?[0-9.,]+(e[-+]?[0-9]+)?", re.IGNORECASE)
+_LIST = re.compile(r"(?:array\(|tensor\()?\[(.*)\].*", re.DOTALL)
+
+
+def read_csv_arrays(path: Path) -> dict[str, Array]:
+    """The vectors as a matrix, and each other column as text. Rows are converted as they come."""
+    found = find_vector_header(path)
+    if found is None:
+        return _read_headless(path)
+    delimiter, header = found
+    names = [column_name(heading) for heading in header[1]]
+    wide = numbered_columns(names)
+    others = sorted(set(range(len(names))) - set(wide))
+    columns: list[list[Any]] = [[] for _ in others]
+    vectors, lines = [], []
+    for line, cells in rows_below(path, delimiter, header):
+        where = partial(_where, path, line)
+        lines.append(line)
+        if wide:
+            vectors.append(_vector([cells[index] for index in wide], where))
+        for column, index in zip(columns, others, strict=True):
+            listed = None if wide else _LIST.fullmatch(cells[index])
+            column.append(_listed_vector(listed[1], where) if listed else cells[index])
+    arrays = {"embedding": _matrix(vectors, path, lines)} if wide else {}
+    for column, index in zip(columns, others, strict=True):
+        is_vectors = any(isinstance(cell, np.ndarray) for cell in column)
+        array = _matrix(column, path, lines) if is_vectors else np.array(column, dtype=object)
+        arrays.setdefault(names[index], array)
+    return arrays
+
+
+def read_parquet_arrays(path: Path) -> dict[str, Array]:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    table = pq.read_table(path)
+    wide = numbered_columns([column_name(name) for name in table.column_names])
+    arrays = {}
+    for index, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        if isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+            widths = pc.list_value_length(column).fill_null(0).to_numpy()
+            if wide or not pa.types.is_floating(column.type.value_type):
+                continue
+            _require_one_width(widths.tolist(), lambda row: f"{path}, row {row + 1}")
+            arrays[name] = pc.list_flatten(column).to_numpy().reshape(len(table), -1)
+        elif index not in wide:
+            arrays[name] = np.fromiter(column.to_pylist(), dtype=object)
+    if wide:
+        arrays["embedding"] = np.column_stack([table.column(index).to_numpy() for index in wide])
+    return arrays
+
+
+def numbered_columns(names: Sequence[str]) -> list[int]:
+    """Where the longest run such as `f0 ... f511` is, in order of number; landmarks are none."""
+    runs: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
+    for index, name in enumerate(names):
+        if numbered := _NUMBERED.fullmatch(name):
+            runs[numbered[1]].append((int(numbered[2]), index))
+    if len(runs.get("x", ())) == len(runs.get("y", ())):
+        runs.pop("x", None)
+        runs.pop("y", None)
+    run = sorted(max(runs.values(), key=len, default=[]))
+    numbers = [number for number, _ in run]
+    whole = len(run) > 1 and numbers[0] < 2 and numbers == list(range(numbers[0], numbers[-1] + 1))
+    return [index for _, index in run] if whole else []
+
+
+def find_vector_header(path: Path) -> tuple[str, Row] | None:
+    """The row that numbers its columns, or the one above the first list in a cell."""
+    candidates: list[tuple[int, str, Row]] = []
+    for delimiter in DELIMITERS:
+        rows = [row for row in opening_rows(path, delimiter) if len(row[1]) > 1]
+        for row, below in zip(rows, rows[1:], strict=False):
+            if any(map(_LIST.fullmatch, row[1])):
+                break
+            plain = not any(re.search(r"\d[.,]\d", cell) for cell in row[1])
+            numbered = plain and numbered_columns([column_name(cell) for cell in row[1]])
+            if numbered or any(map(_LIST.fullmatch, below[1])):
+                candidates.append((len(row[1]), delimiter, row))
+                break
+    return max(candidates)[1:] if candidates else None
+
+
+def _read_headless(path: Path) -> dict[str, Array]:
+    """Rows of numbers, each perhaps after a path, or a path and a subject."""
+    rows = read_plain_rows(path)
+    texts: list[list[str]] = []
+    vectors, lines = [], []
+    for line, cells in rows:
+        if not texts:
+            start = next((i for i, cell in enumerate(cells) if _is_fraction(cell)), len(cells))
+            if start > 2 or len(cells) - start < 2:
+                raise OsrankError(
+                    f"{path}, line {line}: no vector found; name its columns f0, f1 ... "
+                    'or put it in one cell as "[0.1, 0.2, ...]"'
+                )
+        lines.append(line)
+        texts.append(cells[:start])
+        vectors.append(_vector(cells[start:], partial(_where, path, line)))
+    arrays = {"embedding": _matrix(vectors, path, lines)}
+    labels = [np.array(column) for column in zip(*texts, strict=True)]
+    names = ("path", "subject") if len(labels) == 2 else ("name",)
+    return arrays | dict(zip(names, labels, strict=False))
+
+
+def _is_fraction(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell)) and not cell.isdigit()
+
+
+def _listed_vector(text: str, where: Callable[[int], str]) -> Vectors:
+    if "..." in text or "…" in text:
+        raise OsrankError(
+            f"{where(0)}: the vector was cut short with '...' when it was printed; "
+            "save it again with .tolist(), or as .npz"
+        )
+    return _vector(re.findall(r"[^\s,;\[\]]+", re.sub(r"np\.float\d+|[()]", "", text)), where)
+
+
+def _vector(cells: Sequence[str], where: Callable[[int], str]) -> Vectors:
+    with np.errstate(over="ignore"):
+        return parse_numbers(cells, where).astype(np.float32)
+
+
+def _matrix(vectors: Sequence[Any], path: Path, lines: Sequence[int]) -> Array:
+    widths = [len(vector) if isinstance(vector, np.ndarray) else 0 for vector in vectors]
+    _require_one_width(widths, lambda row: _where(path, lines[row], 0))
+    return np.stack(vectors) if vectors else np.empty((0, 0), np.float32)
+
+
+def _require_one_width(widths: Sequence[int], where: Callable[[int], str]) -> None:
+    usual = max(set(widths), key=widths.count, default=0)
+    for row, width in enumerate(widths):
+        if width != usual:
+            raise OsrankError(
+                f"{where(row)} has {width} values where the others have {usual}; "
+                "remove the row or embed it again"
+            )
+
+
+def _where(path: Path, line: int, _cell: int) -> str:
+    return f"{path}, line {line}"
