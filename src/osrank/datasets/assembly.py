@@ -65,7 +65,7 @@ def _one_group_each(samples: list[Sample]) -> tuple[list[Sample], list[Drop], li
         if group is None
     ]
     note = (
-        f"Subjects whose rows disagree on the group, which the majority decided: {len(outvoted)}."
+        f"Subjects whose rows disagree on the group, where the majority won: {len(outvoted)}."
     )
     return kept, ties, [note] if outvoted else []
 

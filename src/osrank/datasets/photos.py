@@ -63,7 +63,7 @@ def with_crops(dataset: Dataset, folder: Path) -> Dataset:
 
 
 def with_landmarks(dataset: Dataset, path: Path) -> Dataset:
-    """Give samples the points in a table of a path and ten coordinates, with or without a header."""
+    """Give samples the points in a table of a path and ten coordinates; a header is optional."""
     table = read_table_or_list(path, ["path", *POINTS])
     points, names = read_landmarks(table), clean_paths(table["path"])
     index, bare = NameIndex(names), all(name == base_name(name) for name in names)

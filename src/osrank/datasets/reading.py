@@ -53,5 +53,5 @@ def _listed(settings: kinds.DatasetSettings) -> Dataset:
             return read_lfw(settings)
         case kinds.Embeddings():
             return read_saved(settings)
-        case kinds.Simulated():
+        case kinds.Simulated() | kinds.SimulatedMfad():
             return read_simulated(settings)

@@ -35,7 +35,7 @@ class ListedPhotos(Photos):
 
     path: Path
     root: Path | None = None
-    columns: dict[Column, str | None] = {}
+    columns: dict[Column, str | None] = Field(default={})
     date_order: DateOrder = "auto"
 
 
@@ -86,20 +86,24 @@ class Embeddings(Choice):
     date_order: DateOrder = "auto"
 
 
-class Simulated(Choice):
+class Simulation(Choice):
     """Vectors drawn at random; there are no faces behind them."""
 
-    kind: Literal["simulated"] = "simulated"
-    subjects: GroupSizes = {"aam": 4500, "cm": 2000, "aaf": 1500, "cf": 1000}
+    subjects: GroupSizes
     scale: float = Field(default=1.0, gt=0, le=1000)
     images: int = Field(default=5, ge=1, le=1000)
     dimension: int = Field(default=128, ge=16, le=4096)
     seed: int = Field(default=0, ge=0)
 
 
-class SimulatedMfad(Simulated):
-    kind: Literal["simulated_mfad"] = "simulated_mfad"  # type: ignore[assignment]
-    subjects: GroupSizes = {"cm": 500, "cf": 500}
+class Simulated(Simulation):
+    kind: Literal["simulated"] = "simulated"
+    subjects: GroupSizes = Field(default={"aam": 4500, "cm": 2000, "aaf": 1500, "cf": 1000})
+
+
+class SimulatedMfad(Simulation):
+    kind: Literal["simulated_mfad"] = "simulated_mfad"
+    subjects: GroupSizes = Field(default={"cm": 500, "cf": 500})
 
 
 DatasetSettings = Annotated[

@@ -1,6 +1,6 @@
 """Simulated vectors, for a first run with no data and for sweeps at the paper's sizes.
 
-A clean vector is its subject's direction plus noise of the photo's own, whose size is log-normal:
+A clean vector is its subject's direction plus noise of the photo's own, whose size varies:
 the rare bad photos make the heavy tail of low mated scores. A condition adds more noise and a pull
 towards a point that all degraded faces share. The constants of clean, blurred and downsampled
 vectors were set to give a MobileFaceNet's scores on LFW; the other conditions' are assumed.
@@ -18,7 +18,7 @@ from osrank.core.errors import OsrankError
 from osrank.core.hashing import generator
 from osrank.core.records import ORIGINAL, Dataset, Sample
 from osrank.datasets.groups import group_name
-from osrank.datasets.settings import Simulated, SimulatedMfad
+from osrank.datasets.settings import SimulatedMfad, Simulation
 from osrank.files.names import natural
 
 MAX_SAMPLES = 20_000_000
@@ -33,7 +33,7 @@ class _Damage:
 
 _DAMAGE = {
     ORIGINAL: _Damage(0.0, 0.0),
-    "blur": _Damage(1.37, 0.18),
+    "blur": _Damage(1.38, 0.18),
     "downsample": _Damage(1.0, 0.10),
     "turbulence": _Damage(1.2, 0.14),
     SUNGLASSES: _Damage(0.85, 0.15),
@@ -44,7 +44,9 @@ _DAMAGE = {
 CONDITIONS = tuple(_DAMAGE)
 
 _PHOTO_NOISE = 0.70  # the median, beside a subject's direction of length 1, at quality 0.5
-_SUBJECT_SPREAD, _PHOTO_SPREAD, _DAMAGE_SPREAD = 0.17, 0.27, 0.17  # of the logarithms
+_SUBJECT_SPREAD, _PHOTO_SPREAD, _DAMAGE_SPREAD = 0.17, 0.24, 0.22  # of the logarithms
+_POOR_SHARE, _POOR_PHOTO = 0.01, 1.0  # a few photos are far worse, by this in the logarithm
+_FACE_KINDS, _LIKENESS = 30, 0.22  # subjects of one kind share this much, and so look alike
 _LENGTH = 13.3  # of a perfect photo's vector
 
 
@@ -59,7 +61,7 @@ class _Draws:
     damage_sizes: Floats
 
 
-def read_simulated(settings: Simulated) -> Dataset:
+def read_simulated(settings: Simulation) -> Dataset:
     """The simulated subjects and their samples; `simulate` gives the vectors."""
     sizes = _group_sizes(settings)
     if sum(sizes.values()) * _photos_each(settings) > MAX_SAMPLES:
@@ -70,7 +72,7 @@ def read_simulated(settings: Simulated) -> Dataset:
 
 
 def simulate(
-    settings: Simulated, samples: Sequence[Sample], quality: float, condition: str
+    settings: Simulation, samples: Sequence[Sample], quality: float, condition: str
 ) -> Vectors:
     """The samples' vectors, as a matcher of this quality would give them under a condition.
 
@@ -92,7 +94,7 @@ def simulate(
 
 
 def _vectors(
-    settings: Simulated, group: str, rows: Ints, quality: float, condition: str
+    settings: Simulation, group: str, rows: Ints, quality: float, condition: str
 ) -> Vectors:
     each, width = _photos_each(settings), settings.dimension
     subjects = _group_sizes(settings)[group]
@@ -126,8 +128,11 @@ def _draws(stream: str, subjects: int, each: int, width: int) -> _Draws:
     photos = subjects * each
     hard_subjects = _SUBJECT_SPREAD * normal("subject size", subjects).repeat(each)
     hard_photos = _PHOTO_SPREAD * normal("photo size", photos)
+    hard_photos += _POOR_PHOTO * (generator(stream, "poor").random(photos) < _POOR_SHARE)
+    kinds = generator(stream, "kind").integers(_FACE_KINDS, size=subjects)
+    likeness = normal("likeness", _FACE_KINDS, width)[kinds] * math.sqrt(_LIKENESS)
     return _Draws(
-        identities=normal("identity", subjects, width),
+        identities=likeness + normal("identity", subjects, width) * math.sqrt(1 - _LIKENESS),
         photo_noise=normal("photo", photos, width),
         damage_noise=normal("damage", photos, width),
         photo_sizes=np.exp(hard_subjects + hard_photos, dtype=np.float64),
@@ -135,7 +140,7 @@ def _draws(stream: str, subjects: int, each: int, width: int) -> _Draws:
     )
 
 
-def _drift(settings: Simulated, condition: str) -> Vectors:
+def _drift(settings: Simulation, condition: str) -> Vectors:
     """Where a condition pulls every face. Different conditions pull in similar directions."""
     common, own = (
         generator(settings.seed, "drift", name).standard_normal((1, settings.dimension))
@@ -146,15 +151,15 @@ def _drift(settings: Simulated, condition: str) -> Vectors:
 
 def _axis_lengths(width: int) -> Vectors:
     """Real vectors vary more along some axes, which widens the spread of non-mated scores."""
-    return unit(np.exp(np.linspace(0, -0.7, width)))
+    return unit(np.exp(np.linspace(0, -0.55, width)))
 
 
-def _group_sizes(settings: Simulated) -> dict[str, int]:
+def _group_sizes(settings: Simulation) -> dict[str, int]:
     sizes = {group_name(group): count for group, count in settings.subjects.items()}
     return {g: max(1, round(sizes[g] * settings.scale)) for g in sorted(sizes, key=natural)}
 
 
-def _photos_each(settings: Simulated) -> int:
+def _photos_each(settings: Simulation) -> int:
     return settings.images + isinstance(settings, SimulatedMfad)
 
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +92,7 @@ def find_vector_header(path: Path) -> tuple[str, Row] | None:
     candidates: list[tuple[int, str, Row]] = []
     for delimiter in DELIMITERS:
         rows = [row for row in opening_rows(path, delimiter) if len(row[1]) > 1]
-        for row, below in zip(rows, rows[1:], strict=False):
+        for row, below in pairwise(rows):
             if any(map(_LIST.fullmatch, row[1])):
                 break
             plain = not any(re.search(r"\d[.,]\d", cell) for cell in row[1])
