@@ -19,6 +19,7 @@ FULL_SIZE = 7200
 def seconds_for_baseline(script: str, rows: int, epochs: int) -> float:
     """CPU seconds of the baseline's ten folds, on one thread as it is meant to run."""
     baseline = runpy.run_path(script)
+    torch.set_num_threads(1)
     torch.manual_seed(0)
     ranks, labels = baseline["make_rows"](rows)
     start = time.process_time()
@@ -47,7 +48,6 @@ def main() -> None:
     parser.add_argument("baseline", help="the path of plain_lightning.py")
     parser.add_argument("--epochs", type=int, default=20)
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
     ours = seconds_for_osrank(arguments.baseline, FULL_SIZE, arguments.epochs)
     theirs = seconds_for_baseline(arguments.baseline, FULL_SIZE, arguments.epochs)
     print(f"{theirs / ours:.1f} times less CPU time")

@@ -49,7 +49,8 @@ adapted:
   conditions: [blur, downsample] # degraded copies to enrol
 
 tracking:
-  uri: sqlite:///outputs/mlflow.db # or the http(s) address of an MLflow server
+  # A SQLite file, or the http(s) address of an MLflow server.
+  uri: ${oc.env:OSRANK_TRACKING_URI,"sqlite:///outputs/mlflow.db"}
   experiment: osrank
 
 hydra:

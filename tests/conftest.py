@@ -23,8 +23,9 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def session_cache(tmp_path_factory):
-    """Keep every test out of the user's own cache."""
+    """Keep every test out of the user's own cache and tracking server."""
     os.environ["OSRANK_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("OSRANK_TRACKING_URI", None)
 
 
 @pytest.fixture

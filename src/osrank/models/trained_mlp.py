@@ -20,7 +20,7 @@ def rank_features(ranks: Ints, features: Features) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class TrainedMlp:
-    """Each layer has a `weight` (inputs by outputs) and `bias`; hidden ones a `gain` and `shift`."""
+    """Layers have `weight` (inputs by outputs) and `bias`, and a hidden one `gain` and `shift`."""
 
     weights: Mapping[str, np.ndarray]
     features: Features

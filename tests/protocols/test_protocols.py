@@ -1,0 +1,197 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from osrank.core.errors import OsrankError
+from osrank.core.records import Sample, count_drops
+from osrank.datamodules.embeddings import pool
+from osrank.protocols.drawing import draw_trials
+from osrank.protocols.settings import FewShot, Ijbc, InOut, OpenSet
+from osrank.protocols.trial import Population
+
+SIZES = st.lists(st.integers(1, 9), max_size=30).map(lambda sizes: [*sizes, *[6] * 5])
+SEEDS = st.integers(0, 1000)
+
+
+def people(sizes, **more):
+    samples = [Sample(f"s{s}/{i}", f"s{s}") for s, size in enumerate(sizes) for i in range(size)]
+    return Population(samples, **more)
+
+
+def only_trial(settings, population, seed=0):
+    (trial,) = draw_trials(settings, population, seed).trials
+    return trial
+
+
+def enrolled_keys(trial):
+    return {images[0].subject: [sample.key for sample in images] for images in trial.gallery}
+
+
+def held_out(trial):
+    return {trial.probes[probe].subject for probe in trial.probe[trial.is_test]}
+
+
+@given(SIZES, SEEDS)
+def test_paper_1_enrols_four_and_searches_twice_with_the_latest(sizes, seed):
+    draw = draw_trials(InOut(), people(sizes), seed)
+    (trial,) = draw.trials
+    latest = [f"s{s}/{size - 1}" for s, size in enumerate(sizes) if size >= 5]
+    assert [probe.key for probe in trial.probes] == latest
+    assert len(draw.drops) == len(sizes) - len(latest)
+    for probe, keys in zip(trial.probes, enrolled_keys(trial).values(), strict=True):
+        assert len(set(keys)) == 4
+        assert probe.key not in keys
+    searches = sorted(zip(trial.probe, trial.mated, strict=True))
+    assert searches == [(probe, mated) for probe in range(len(latest)) for mated in (False, True)]
+    assert not set(trial.probe[trial.is_test]) & set(trial.probe[~trial.is_test])
+    assert len(held_out(trial)) == round(len(latest) / 5)
+
+
+def test_the_seed_decides_who_is_enrolled_and_held_out():
+    first, again, other = (only_trial(InOut(), people([9] * 50), seed) for seed in (0, 0, 1))
+    assert (enrolled_keys(first), held_out(first)) == (enrolled_keys(again), held_out(again))
+    assert enrolled_keys(first) != enrolled_keys(other)
+    assert held_out(first) != held_out(other)
+
+
+def test_the_row_split_is_stratified_and_parts_some_probes():
+    trial = only_trial(InOut(split="row"), people([5] * 100))
+    assert trial.is_test[trial.mated].sum() == trial.is_test[~trial.mated].sum() == 20
+    assert set(trial.probe[trial.is_test]) & set(trial.probe[~trial.is_test])
+
+
+def test_a_smaller_gallery_is_part_of_a_larger_one():
+    small, large = (only_trial(InOut(subject_share=s), people([8] * 80)) for s in (0.25, 0.5))
+    assert (len(small.gallery), len(large.gallery)) == (20, 40)
+    assert enrolled_keys(small).items() <= enrolled_keys(large).items()
+
+
+def test_uneven_enrolment_draws_every_size():
+    trial = only_trial(InOut(enrolled=6, uneven=True), people([7] * 100))
+    assert {len(images) for images in trial.gallery} == {1, 2, 3, 4, 5, 6}
+
+
+def test_sunglasses_change_the_probes_and_nothing_else():
+    samples = []
+    for subject, own in people([7] * 20).subjects().items():
+        samples += own
+        if subject != "s3":
+            samples.append(Sample(f"{subject}/dark", subject, condition="sunglasses"))
+    clean = only_trial(InOut(), Population(samples))
+    draw = draw_trials(InOut(), Population(samples, probe_condition="sunglasses"), 0)
+    (dark,) = draw.trials
+    assert enrolled_keys(dark) == enrolled_keys(clean)
+    assert held_out(dark) == held_out(clean) - {"s3"}
+    assert all(probe.key.endswith("/6") for probe in clean.probes)
+    assert all(probe.key.endswith("/dark") for probe in dark.probes)
+    assert not any("dark" in key for keys in enrolled_keys(dark).values() for key in keys)
+    assert [drop.name for drop in draw.drops] == ["s3"]
+
+
+def test_a_faceless_latest_photo_gives_way_to_the_one_before():
+    trial = only_trial(InOut(), people([6] * 9 + [5], unusable=frozenset({"s0/5", "s9/0"})))
+    assert trial.probes[0].key == "s0/4"
+    assert "s9" not in trial.subjects
+
+
+def test_too_few_subjects_is_refused():
+    with pytest.raises(OsrankError, match="too few eligible subjects: 2 have 5"):
+        draw_trials(InOut(), people([5, 5, 4, 4]), 0)
+
+
+@given(SIZES, SEEDS)
+def test_every_open_set_image_is_enrolled_or_searched_for(sizes, seed):
+    population = people([*sizes, 1])
+    trial = only_trial(OpenSet(), population, seed)
+    enrolled = [key for keys in enrolled_keys(trial).values() for key in keys]
+    keys = enrolled + [probe.key for probe in trial.probes]
+    assert sorted(keys) == sorted(sample.key for sample in population.samples)
+    assert list(trial.mated) == [probe.subject in trial.subjects for probe in trial.probes]
+
+
+def test_few_shot_knows_half_of_the_subjects_if_they_have_over_ten_images():
+    trial = only_trial(FewShot(), people([11] * 30 + [10] * 10))
+    assert [len(images) for images in trial.gallery] == [3] * 20
+    assert all(int(name[1:]) < 30 for name in trial.subjects)
+    assert trial.mated.sum() == 20 * 8
+
+    short = draw_trials(FewShot(max_probes=5), people([11] * 4 + [7] * 16), 0)
+    assert "Only 4 of 20" in short.notes[0]
+    assert len(short.trials[0].probes) == 20 * 5
+
+
+def test_few_shot_enrols_stills_and_searches_with_frames():
+    samples = [
+        replace(sample, role="gallery" if int(sample.key.split("/")[1]) < 5 else "probe")
+        for sample in people([12] * 10).samples
+    ]
+    trial = only_trial(FewShot(), Population(samples))
+    assert {sample.role for images in trial.gallery for sample in images} == {"gallery"}
+    assert {probe.samples[0].role for probe in trial.probes} == {"probe"}
+
+
+def test_ijbc_searches_each_gallery_apart():
+    samples = [
+        replace(sample, template=f"{'g' if sample.key[-1] in '01' else 'p'}{sample.subject}")
+        for sample in people([4] * 7).samples
+    ]
+    lists = {
+        "G1": frozenset({"gs0", "gs1", "gs2"}),
+        "G2": frozenset({"gs3", "gs4", "gs5", "gs6"}),
+        "probe": frozenset(f"ps{subject}" for subject in range(7)),
+    }
+    first, second = draw_trials(Ijbc(), Population(samples, template_lists=lists), 0).trials
+    assert list(first.mated) == [True] * 3 + [False] * 4 == list(~second.mated)
+    assert {len(probe.samples) for probe in first.probes} == {2}
+    with pytest.raises(OsrankError, match="G1, G2"):
+        draw_trials(Ijbc(), Population(samples), 0)
+
+
+def test_a_long_video_counts_as_much_as_one_still():
+    template = [Sample(str(i), "s", media=media) for i, media in enumerate("vvvs")]
+    vectors = np.array([[1, 0], [2, 0], [3, 0], [0, 2]], np.float32)
+    assert pool(vectors, [template, []]).tolist() == [[2, 2], [0, 0]]
+
+
+ROLES = "key,role\n" + "".join(f"s{s}/0,gallery\ns{s}/1,mated\n" for s in range(3))
+ROLES += "s3/0,stranger\n"
+
+
+def from_roles(tmp_path, text, **more):
+    (tmp_path / "roles.csv").write_bytes(text.encode())
+    return draw_trials(OpenSet(roles=tmp_path / "roles.csv"), people([2] * 4, **more), 0)
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text,
+        lambda text: "\ufeff" + text.replace("\n", "\r\n").replace(",", ";").replace("/", "\\"),
+        lambda text: "Roles\n\n" + text.replace("mated", " Mated ").replace("key", "KEY"),
+    ],
+)
+def test_a_table_of_roles_is_followed(tmp_path, resave):
+    draw = from_roles(tmp_path, resave(ROLES), unusable=frozenset({"s1/1"}))
+    (trial,) = draw.trials
+    assert enrolled_keys(trial) == {"s0": ["s0/0"], "s1": ["s1/0"], "s2": ["s2/0"]}
+    assert list(trial.mated) == [True, True, True, False]
+    assert [len(probe.samples) for probe in trial.probes] == [1, 0, 1, 1]
+    assert count_drops(draw.drops) == {"image: has no role": 1}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("s0/1,mated", "s0/1,stranger", "line 3.*subject is in the gallery"),
+        ("s3/0,stranger", "s3/0,mated", "line 8.*no gallery image"),
+        ("s0/1,mated", "s0/0,mated", "line 3.*two roles"),
+        ("s0/1,mated", "s0/9,mated", "line 3.*no image 's0/9'"),
+        ("s0/1,mated", "s0/1,probe", "line 3.*'probe'"),
+    ],
+)
+def test_contradictory_roles_are_refused(tmp_path, old, new, message):
+    with pytest.raises(OsrankError, match=message):
+        from_roles(tmp_path, ROLES.replace(old, new))
