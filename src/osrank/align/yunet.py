@@ -23,7 +23,7 @@ HUB_FILE = "face_detection_yunet_2023mar.onnx"
 HUB_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 
 _WHERE = f"set align.weights to {HUB_FILE}, from the hub ({HUB_REPOSITORY}) or opencv/opencv_zoo"
-_SMALL_FACE, _GOOD_FACE, _LARGE_FACE = 80, 140, 300  # box heights in pixels, as YuNet sees them
+_SMALL_FACE, _GOOD_FACE, _LARGE_FACE = 80, 100, 300  # box heights in pixels, as YuNet sees them
 
 
 class Detector:

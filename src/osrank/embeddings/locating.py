@@ -99,11 +99,10 @@ class Locator:
         key = cache_key(content, repr(landmarks).encode())
         return Job(index, key, [key], {})
 
-    def _search(self, readable: list[tuple[Sample, bytes]], jobs: list[Job]) -> list[Job]:
+    def _search(self, readable: list[tuple[Sample, bytes]], jobs: list[Job]) -> None:
         for job in jobs:
             sample, content = readable[job.index]
             job.values[job.identity] = self._outcome(self._read(sample, content), sample)
-        return jobs
 
     def _outcome(self, data: bytes, sample: Sample) -> bytes:
         try:

@@ -157,7 +157,7 @@ class PhotoVectors:
             identity = cache_key(located[index].content, located[index].outcome)
             return Job(index, identity, [tag + identity for tag in tags], {})
 
-        def make(jobs: list[Job]) -> list[Job]:
+        def make(jobs: list[Job]) -> None:
             views = []
             for each in jobs:
                 found = located[each.index]
@@ -169,7 +169,6 @@ class PhotoVectors:
             rows = embed_mixed(self._network, [view for *_, view in views], self._crops_at_once)
             for (each, key, _), row in zip(views, rows, strict=True):
                 each.values[key] = row.astype("<f4").tobytes()
-            return jobs
 
         return obtain(Task("Embedding", self._store, job, make, self._photos_at_once), len(samples))
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 from osrank.core.progress import progress
 from osrank.embeddings.store import Store
@@ -20,6 +21,7 @@ COMMIT_SECONDS = 2.0  # the most work that a kill loses
 PATIENCE_SECONDS = 120.0  # after it, whoever holds the last claims is taken to be suspended
 _LOOKUP = 2048  # images in one read of the store
 _CLAIM = 32  # images claimed at once
+_MAX_HELD = 1024  # claims, as the system searches its locks one by one
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,7 @@ class Task:
     description: str
     store: Store
     job: Callable[[int], Job]  # an image's job, with no values yet
-    make: Callable[[list[Job]], list[Job]]  # completes and returns them; runs in several threads
+    make: Callable[[list[Job]], None]  # adds their missing values; runs in several threads
     batch: int
 
 
@@ -122,10 +124,6 @@ def _claim(
 def _work_through(task: Task, jobs: Iterable[Job], claims: _Claims) -> Iterator[Job]:
     """Make what is missing. A claim is held until its values are committed."""
 
-    def complete(batch: list[Job]) -> tuple[list[Job], list[Job]]:
-        missing = [job for job in batch if not job.done]
-        return batch, task.make(missing) if missing else []
-
     held: list[Job] = []
     fresh: dict[bytes, bytes] = {}
 
@@ -138,13 +136,21 @@ def _work_through(task: Task, jobs: Iterable[Job], claims: _Claims) -> Iterator[
 
     committed = time.monotonic()
     try:
-        with closing(in_threads(complete, batches(jobs, task.batch))) as results:
+        with closing(in_threads(partial(_complete, task), batches(jobs, task.batch))) as results:
             for batch, made in results:
                 held += batch
-                fresh.update(item for job in made for item in job.values.items())
-                if len(held) >= 1024 or time.monotonic() - committed > COMMIT_SECONDS:
+                fresh.update(made)
+                if len(held) >= _MAX_HELD or time.monotonic() - committed > COMMIT_SECONDS:
                     commit()
                     committed = time.monotonic()
                 yield from batch
     finally:  # also on an interrupt or an error, so that finished work is kept
         commit()
+
+
+def _complete(task: Task, batch: list[Job]) -> tuple[list[Job], dict[bytes, bytes]]:
+    """The finished jobs, and those of their values that are new."""
+    gaps = [(job, key) for job in batch for key in job.keys if key not in job.values]
+    if gaps:
+        task.make([job for job in batch if not job.done])
+    return batch, {key: job.values[key] for job, key in gaps}

@@ -7,8 +7,7 @@ from osrank.align.settings import AlignSettings, Landmarks, NoAlign
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
 from osrank.core.records import Dataset
-from osrank.datasets.settings import DatasetSettings
-from osrank.datasets.settings import Simulation
+from osrank.datasets.settings import DatasetSettings, Simulation
 from osrank.embeddings.contract import VectorSource
 from osrank.embeddings.ready import SavedVectors, SimulatedVectors
 from osrank.matchers.settings import MatcherSettings, NetworkSettings, Saved, Simulated
