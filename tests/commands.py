@@ -1,7 +1,11 @@
 """Running the osrank command as a user would."""
 
+import contextlib
+import io
 import subprocess
 import sys
+
+from osrank.cli.main import main
 
 OSRANK = [sys.executable, "-m", "osrank.cli"]
 
@@ -16,6 +20,14 @@ def osrank(*arguments, cwd=None, env=None, timeout=900):
         timeout=timeout,
         check=False,
     )
+
+
+def in_process(*arguments, cwd="."):
+    """The same without the seconds that a new process spends on imports."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.chdir(cwd), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main([str(argument) for argument in arguments])
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
 
 
 def assert_refused(done, *words):

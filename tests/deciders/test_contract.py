@@ -91,7 +91,7 @@ def test_the_statistical_classifiers_pick_the_nearer_centre(name, centre):
 
 
 def test_adapted_ignores_the_held_out_subjects_images_when_it_finds_its_means():
-    training, test = study()
+    training, _ = study()
     vectors = training.gallery.vectors.copy()
     vectors[4 * TRAINED_ON :] = vectors[4 * TRAINED_ON :][:, ::-1]
     gallery = Enrolled(vectors, training.gallery.sizes)

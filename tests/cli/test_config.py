@@ -1,0 +1,136 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from osrank.cli.config import load_settings, open_hydra
+from osrank.cli.grids import expand, split_request
+from osrank.cli.home import HOME
+from osrank.core.errors import OsrankError
+from osrank.deciders.settings import DeciderSettings
+from osrank.experiments.identity import plan_cell
+from osrank.experiments.settings import TrackingSettings
+from tests.commands import assert_refused, in_process
+
+OPTIONS = sorted((HOME / "conf").glob("*/*.yaml"))
+PRESETS = {"sim_weak", "sim_fair", "sim_strong"}
+
+
+@pytest.mark.parametrize("path", OPTIONS, ids=lambda path: f"{path.parent.name}={path.stem}")
+def test_an_option_lists_every_setting_with_the_default_that_python_callers_get(path):
+    group, listed = path.parent.name, yaml.safe_load(path.read_text())
+    listed.pop("defaults", None)
+    required = [f"{group}.{key}=x" for key, value in listed.items() if value == "???"]
+    option = getattr(load_settings([f"{group}={path.stem}", *required]), group)
+    fields = type(option).model_fields
+    assert listed.keys() == fields.keys()
+    for name, field in fields.items():
+        value = getattr(option, name)
+        if isinstance(value, dict):
+            value = {key: each for key, each in value.items() if each is not None}
+        if not field.is_required() and path.stem not in PRESETS:
+            assert value == field.get_default(call_default_factory=True), name
+
+
+def test_the_top_level_defaults_are_those_of_the_schemas():
+    settings = load_settings([])
+    assert {name: getattr(settings, name) for name in DeciderSettings.model_fields} == dict(
+        DeciderSettings()
+    )
+    assert settings.tracking == TrackingSettings()
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("seeed=1", "did you mean seed?"),
+        ("mlp.dropuot=0", "did you mean mlp.dropout?"),
+        ("condition.sigma=3", "no setting condition.sigma"),
+        ("+mlp.width=3", "mlp.width=3"),
+        ("condition=blurr", "choose from blur, downsample"),
+        ("mlp.dropout=high", "mlp.dropout=high"),
+        ("protocol.test_share=1.5", "protocol.test_share=1.5"),
+        ("decider=best", "'rank_mlp'"),
+        ("dataset=folders", "dataset.root must be set"),
+        ("seed=1,2", "-m"),
+        ("seed", "KEY=VALUE"),
+        ("multirun=nope", "rank_dim"),
+        ("tracking.uri=file:///tmp/mlruns", "tracking.uri"),
+    ],
+)
+def test_a_typo_fails_in_one_line(tmp_path, override, message):
+    done = in_process("run", override, cwd=tmp_path)
+    assert_refused(done, message)
+    assert len(done.stderr.splitlines()) == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_and_typos_do_not_import_the_heavy_libraries():
+    script = (
+        "import sys; from osrank.cli.main import main\n"
+        "main(['--help']); main(['run', 'seeed=1']); main(['run', 'mlp.dropout=2'])\n"
+        "sys.exit(str({'torch', 'mlflow', 'numpy', 'pandas'} & set(sys.modules)))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stderr.splitlines()[-1] == "set()"
+
+
+@pytest.mark.parametrize("name", ["2024_01", "a=b (copy)", "Zoë's [1]", "a,b", "true", "back\\"])
+def test_a_path_is_taken_as_typed(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).mkdir()
+    settings = load_settings(["dataset=folders", f"dataset.root={name}", f"out={name}/new"])
+    assert (settings.dataset.root, settings.out) == (Path(name), Path(name, "new"))
+
+
+def test_each_sort_of_data_has_its_own_default_matcher():
+    assert load_settings([]).matcher.label == "sim_good"
+    assert load_settings(["dataset=embeddings", "dataset.path=x"]).matcher.label == "saved"
+    photos = load_settings(["dataset=folders", "dataset.root=x", "weights.adaface=a.ckpt"])
+    assert (photos.matcher.label, photos.align.label) == ("adaface", "yunet")
+    assert photos.matcher.weights == Path("a.ckpt")
+
+
+def cells_of(*arguments, config_dir=None):
+    with open_hydra(config_dir) as hydra:
+        grids = [expand(hydra, grid, multirun=True) for grid in split_request(arguments)[1]]
+    return [plan_cell(cell) for grid in grids for cell in grid.cells]
+
+
+NEEDS = {"morph": ["dataset.root=x"], "mfad": ["dataset.path=x"]}
+PAPER_SIZES = {"morph": 64, "mfad": 40, "simulated": 104}
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (HOME / "multirun").glob("*.yaml")))
+def test_a_shipped_sweep_gives_distinct_cells(name):
+    cells = cells_of(f"multirun={name}", "seed=0", *NEEDS.get(name, []))
+    assert len({cell.id for cell in cells}) == len(cells) > 1
+    assert len(cells) == PAPER_SIZES.get(name, len(cells))
+
+
+def test_the_users_overrides_replace_a_sweeps_own():
+    cells = cells_of("multirun=simulated", "group=cf", "condition=blur", "matcher=sim_weak")
+    assert [cell.labels["dataset"] for cell in cells] == ["simulated", "simulated_mfad"]
+
+
+def test_users_can_bring_their_own_sweeps_and_overlays(tmp_path):
+    (tmp_path / "mine.yaml").write_text("common:\n  condition: blur\n  condition.sigma: 1,3\n")
+    cells = cells_of(f"multirun={tmp_path / 'mine.yaml'}")
+    assert [cell.settings["condition.sigma"] for cell in cells] == [1, 3]
+
+    (tmp_path / "experiment").mkdir()
+    overlay = (
+        "# @package _global_\nmlp:\n  epochs: 3\nhydra:\n  sweeper:\n    params:\n      seed: 4,5\n"
+    )
+    (tmp_path / "experiment" / "short.yaml").write_text(overlay)
+    cells = cells_of("experiment=short", config_dir=tmp_path)
+    assert [(cell.labels["seed"], cell.settings["mlp.epochs"]) for cell in cells] == [
+        (4, 3),
+        (5, 3),
+    ]
+
+    (tmp_path / "mine.yaml").write_text("condition: blur\n")
+    with pytest.raises(OsrankError, match="not a sweep definition"):
+        cells_of(f"multirun={tmp_path / 'mine.yaml'}")
