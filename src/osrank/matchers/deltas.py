@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
@@ -40,7 +39,7 @@ class Delta:
 def write_delta(
     path: Path, tensors: dict[str, Vectors], base_sha256: str, mode: str, subjects: Iterable[str]
 ) -> None:
-    """Equal changes give equal bytes. The file is private, since it was fitted to people's faces."""
+    """Equal changes give equal bytes. The file is private, as it was fitted to faces."""
     header = {
         "version": VERSION,
         "base_sha256": base_sha256,
@@ -80,7 +79,7 @@ def _read(path: Path) -> Delta:
 def _content(tensors: Mapping[str, Vectors]) -> str:
     return digest(
         {
-            name: (values.shape, hashlib.sha256(np.ascontiguousarray(values)).hexdigest())
+            name: (values.shape, hashlib.sha256(values.tobytes()).hexdigest())
             for name, values in tensors.items()
         }
     )

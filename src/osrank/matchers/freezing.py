@@ -17,7 +17,7 @@ def fold_batch_norms(network: nn.Module) -> None:
 
 
 def pack_weights(network: nn.Module, example: Tensor) -> None:
-    """Lay out weights once as oneDNN wants them for this input, where eager mode does it each call."""
+    """Lay out weights once as oneDNN wants them for this input; eager mode does it every call."""
     if not torch.backends.mkldnn.is_available():
         return
     shapes: dict[nn.Module, list[int]] = {}

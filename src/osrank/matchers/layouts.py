@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 
 from osrank.core.errors import OsrankError
 
@@ -78,7 +78,7 @@ def _names(path: Path) -> set[str]:
         with zipfile.ZipFile(path) as archive:
             pickles = [name for name in archive.namelist() if name.endswith("/data.pkl")]
             return set(_strings(archive.open(pickles[0]))) if pickles else set()
-    except (SafetensorError, zipfile.BadZipFile, ValueError, EOFError):
+    except Exception:  # damage shows as almost any exception
         return set()
 
 

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
@@ -52,11 +53,7 @@ def _fingerprint(settings: NetworkSettings, weights: Weights, delta: Delta | Non
     return digest(
         _VERSION,
         weights.sha256,
-        [
-            remembered(file_digest, p, "matcher.weights", "copy it again")
-            for p in beside
-            if p.exists()
-        ],
+        [_sha256(path) for path in beside if path.exists()],
         asdict(weights.preprocessing),
         settings.mirror,
         isinstance(settings, TorchSettings) and settings.half,
@@ -64,10 +61,14 @@ def _fingerprint(settings: NetworkSettings, weights: Weights, delta: Delta | Non
     )
 
 
+def _sha256(path: Path) -> str:
+    return remembered(file_digest, path, "matcher.weights", "put the file back")
+
+
 def _build(
     settings: NetworkSettings, weights: Weights, delta: Delta | None, device: Device
 ) -> Engine:
-    if find_weights(settings) != weights:  # or vectors would be cached under the old fingerprint
+    if _sha256(weights.path) != weights.sha256:  # or vectors would go under the old fingerprint
         raise OsrankError(f"{weights.path} changed while it was in use; run the command again")
     order = weights.preprocessing.channel_order
     log.info("Matcher %s takes %s (%s)", settings.label, order, weights.order_reason)

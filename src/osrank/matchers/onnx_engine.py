@@ -23,11 +23,12 @@ log = logging.getLogger(__name__)
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 _WIDTHS = range(16, 8193)  # fewer values are scores or landmarks, and more are a picture
+_MAX_OUTPUTS = 3  # some models add a length or patch weights; detectors give many more
 _SILENT = 4  # its errors reach the user as exceptions
 
 
 def build_onnx(path: Path, preprocessing: Preprocessing, device: Device) -> Engine:
-    """Open a model that takes one batch of colour images and whose first output is their vectors."""
+    """Open a model that takes colour images and whose first output is their vectors."""
     model = _Model(path, _open_session(path, device))
     height, width = model.height or preprocessing.size, model.width or preprocessing.size
     if width > height:
@@ -53,7 +54,10 @@ class _Model:
         self.channels_last = shape[1] != 3
         self.batch = shape[0]
         self.height, self.width = shape[1:3] if self.channels_last else shape[2:]
-        self.output = session.get_outputs()[0].name
+        outputs = session.get_outputs()
+        if len(outputs) > _MAX_OUTPUTS:
+            raise self.refusal(f"it has {len(outputs)} outputs")
+        self.output = outputs[0].name
 
     def refusal(self, cause: str) -> OsrankError:
         return OsrankError(

@@ -89,7 +89,7 @@ SPECS: Mapping[str, Spec] = {
         training_set="vggface2",
     ),
     "mobilefacenet": Spec(
-        source="the checkpoint in https://github.com/Xiaoccer/MobileFaceNet_Pytorch",
+        source="model/best/068.ckpt from https://github.com/Xiaoccer/MobileFaceNet_Pytorch",
         licence="trained on research-only data",
         preprocessing=Preprocessing(std=128, width=96),
         training_set="casia",

@@ -79,7 +79,8 @@ class _Mixer(nn.Module):
 
     def forward(self, clusters: Tensor) -> Tensor:
         clusters = self.skip_connect_gate * clusters + self.tokens_mlp_block(self.ln(clusters).T).T
-        return clusters.add(self.channels_mlp_block(self.ln(clusters)))
+        clusters = clusters + self.channels_mlp_block(self.ln(clusters))
+        return clusters
 
 
 class Aggregator(nn.Module):

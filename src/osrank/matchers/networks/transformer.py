@@ -39,4 +39,5 @@ class Block(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = tokens + self.attn(self.norm1(tokens))
-        return tokens.add(self.mlp(self.norm2(tokens)))
+        tokens = tokens + self.mlp(self.norm2(tokens))
+        return tokens

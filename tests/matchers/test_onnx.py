@@ -1,0 +1,183 @@
+import os
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from osrank.core.arrays import unit
+from osrank.core.errors import OsrankError
+from osrank.matchers.loading import load_matcher
+from osrank.matchers.settings import Onnx, Sface
+from tests.goldens import assert_close
+
+
+def linear_model(path, shape=("N", 3, 8, 8), width=32, dtype=np.float32, gain=1.0, **saving):
+    """Write a model that multiplies its flattened input by a matrix, and return the matrix."""
+    matrix = gain * np.random.default_rng(1).normal(size=(np.prod(shape[1:]), width))
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    graph = helper.make_graph(
+        [helper.make_node("Flatten", ["x"], ["f"]), helper.make_node("MatMul", ["f", "w"], ["y"])],
+        "linear",
+        [helper.make_tensor_value_info("x", kind, shape)],
+        [helper.make_tensor_value_info("y", kind, [shape[0], width])],
+        [numpy_helper.from_array(matrix.astype(dtype), "w")],
+    )
+    save(graph, path, **saving)
+    return matrix
+
+
+def save(graph, path, **saving):
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    onnx.save(model, path, **saving)
+
+
+def flat(pixels, mean=127.5, std=127.5):
+    return ((pixels.transpose(0, 3, 1, 2) - float(mean)) / std).reshape(len(pixels), -1)
+
+
+def embed(path, crops, **settings):
+    return load_matcher(Onnx(weights=path, **settings), "cpu").embed(crops)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.onnx"
+
+
+@pytest.fixture
+def small(crops):
+    return crops[:, :8, :8]
+
+
+def test_real_model_reproduces_the_saved_lfw_vectors(shared, mobile_onnx):
+    template = 2 * np.array(
+        [38.2946, 51.6963, 73.5318, 51.5014, 56.0252, 71.7366, 41.5493, 92.3655, 70.7299, 92.2041]
+    )
+    saved = np.load(shared / "lfw" / "embeddings" / "original.npz")
+    rows = (shared / "lfw" / "manifest.csv").read_text().splitlines()[1:4]
+    matcher = load_matcher(mobile_onnx, "cpu")
+    for name, _, *numbers in (row.split(",") for row in rows):
+        points = np.array(numbers, float).reshape(5, 2)
+        design = [row for x, y in points for row in ([x, -y, 1, 0], [y, x, 0, 1])]
+        a, b, dx, dy = np.linalg.lstsq(design, template)[0]
+        photo = cv2.imread(str(shared / "lfw" / name), cv2.IMREAD_COLOR_RGB)
+        crop = cv2.warpAffine(photo, np.array([[a, -b, dx], [b, a, dy]]), (224, 224))
+        (want,) = saved["embedding"][np.char.find(saved["key"], name.split("/")[-1][:-4]) >= 0]
+        assert unit(matcher.embed(crop[None])[0]) @ unit(want) > 0.999
+
+
+def test_channel_order_and_scaling(path, small):
+    matrix = linear_model(path)
+    assert_close(embed(path, small), flat(small) @ matrix)
+    got = embed(path, small, channel_order="bgr", mean=10, std=2)
+    assert_close(got, flat(small[..., ::-1], 10, 2) @ matrix)
+
+
+def test_larger_crops_are_averaged_by_area(path, crops):
+    matrix = linear_model(path)
+    large = crops[:, :32, :32] // 16 * 16  # so that the means are whole numbers
+    means = large.reshape(5, 8, 4, 8, 4, 3).mean((2, 4))
+    assert_close(embed(path, large), flat(means) @ matrix)
+
+
+def test_mirror_averages_raw_outputs(path, small):
+    matrix = linear_model(path)
+    want = (flat(small) + flat(small[:, :, ::-1])) / 2 @ matrix
+    assert_close(embed(path, small, mirror=True), want)
+
+
+def test_sface_takes_unscaled_rgb(path, crops):
+    matrix = linear_model(path, (1, 3, 112, 112))
+    assert_close(load_matcher(Sface(weights=path), "cpu").embed(crops), flat(crops, 0, 1) @ matrix)
+
+
+@pytest.mark.parametrize("batch", [1, 3, 7])
+def test_fixed_batch(path, small, batch):
+    matrix = linear_model(path, (batch, 3, 8, 8))
+    together = embed(path, small)
+    assert_close(together, flat(small) @ matrix)
+    assert np.array_equal(together, np.concatenate([embed(path, crop[None]) for crop in small]))
+
+
+def test_channels_last_narrow_and_half_inputs(path, small):
+    matrix = linear_model(path, ("N", 8, 8, 3))
+    assert_close(embed(path, small), ((small - 127.5) / 127.5).reshape(5, -1) @ matrix)
+    matrix = linear_model(path, ("N", 3, 8, 6))
+    assert_close(embed(path, small), flat(small[:, :, 1:7]) @ matrix)
+    matrix = linear_model(path, dtype=np.float16)
+    assert_close(embed(path, small), flat(small) @ matrix, tolerance=5e-3)
+
+
+def test_open_image_size_means_112(path):
+    graph = helper.make_graph(
+        [
+            helper.make_node("GlobalAveragePool", ["x"], ["p"]),
+            helper.make_node("Conv", ["p", "w"], ["y"]),
+        ],
+        "pooled",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["N", 3, "H", "W"])],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["N", 32, 1, 1])],
+        [numpy_helper.from_array(np.ones((32, 3, 1, 1), np.float32), "w")],
+    )
+    save(graph, path)
+    assert load_matcher(Onnx(weights=path), "cpu").input_size == 112
+    assert_close(embed(path, np.full((2, 224, 224, 3), 255, np.uint8)), np.full((2, 32), 3))
+
+
+def test_tensors_beside_the_model_are_fingerprinted(path, small):
+    fingerprints = set()
+    for gain in (1, 2):
+        path.with_name("model.onnx.data").unlink(missing_ok=True)
+        matrix = linear_model(
+            path, gain=gain, save_as_external_data=True, location="model.onnx.data"
+        )
+        assert_close(embed(path, small), flat(small) @ matrix)
+        fingerprints.add(load_matcher(Onnx(weights=path), "cpu").info.fingerprint)
+    assert len(fingerprints) == 2
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ({"shape": ("N", 10)}, "not a face recognition model: its input"),
+        ({"shape": ("N", 1, 8, 8)}, "not a face recognition model: its input"),
+        ({"shape": ("N", 3, 4, 8)}, "8 wide and 4 high"),
+        ({"width": 2}, r"first output has shape \(1, 2\)"),
+        ({"gain": np.nan}, "NaN or infinite"),
+    ],
+)
+def test_unfit_models_are_refused(path, model, message):
+    linear_model(path, **model)
+    with pytest.raises(OsrankError, match=message):
+        load_matcher(Onnx(weights=path), "cpu").check()
+
+
+def test_wrong_files_are_named(shared, mobile, mobile_onnx, path):
+    path.write_bytes(mobile_onnx.weights.read_bytes()[:100_000])
+    for file, message in [
+        (shared / "models" / "face_detection_yunet_2023mar.onnx", "align.weights"),
+        (mobile.weights, "use matcher=mobilefacenet"),
+        (path, "cannot be read as an ONNX model"),
+    ]:
+        with pytest.raises(OsrankError, match=message) as caught:
+            load_matcher(Onnx(weights=file), "cpu").check()
+        assert "\n" not in str(caught.value)
+
+
+def test_needs_no_torch_and_sends_no_telemetry(mobile_onnx):
+    script = f"""
+import os, sys
+from osrank.matchers.loading import load_matcher
+from osrank.matchers.settings import Onnx
+matcher = load_matcher(Onnx(weights={str(mobile_onnx.weights)!r}), "cpu")
+assert "onnxruntime" not in sys.modules
+matcher.check()
+assert "torch" not in sys.modules
+assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+"""
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}
+    subprocess.run([sys.executable, "-c", script], check=True, env=clean)
