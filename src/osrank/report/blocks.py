@@ -16,7 +16,7 @@ class Entry:
 
     text: str = "–"
     detail: str = ""  # in small type beneath
-    numbers: Mapping[str, float] = field(default_factory=dict)  # for CSV, by suffix; "" is its own
+    values: Mapping[str, float | str] = field(default_factory=dict)  # CSV columns, by suffix
     tone: str = ""  # "good" or "bad" where the intervals support that
 
 
@@ -60,6 +60,9 @@ class Chapter:
     sections: Sequence[Section]
 
 
+REFERENCE = Entry("reference", values={"": 0})
+
+
 def rate_entry(estimate: Estimate | None, places: int = 1, *, best: bool = False) -> Entry:
     return _entry(estimate, places, False, "good" if best else "") if estimate else Entry()
 
@@ -87,15 +90,21 @@ def pivot(
     across: Sequence[str],
     *,
     head: str = "",
+    order: Sequence[str] = (),
     folded: bool = False,
 ) -> Table:
-    """The factors in `across` make the columns, or `head` the only one; the rest make the rows."""
+    """The factors in `across` make the columns, or `head` the only one; the rest make the rows.
+
+    Both keep the order of `entries`, unless `order` gives that of the columns' values.
+    """
     grid: dict[Levels, dict[Levels, Entry]] = {}
     columns: dict[Levels, None] = {}
     for levels, entry in entries:
         column = tuple(level for level in levels if level[0] in across)
         columns[column] = None
         grid.setdefault(without(levels, *across), {})[column] = entry
+    if order:
+        columns = dict.fromkeys(sorted(columns, key=lambda column: order.index(column[0][1])))
     longest_first = sorted(grid, key=len, reverse=True)
     factors = list(dict.fromkeys(factor for row in longest_first for factor, _ in row))
     rows = [

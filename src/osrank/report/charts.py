@@ -15,11 +15,13 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from osrank.report.blocks import Chart
 
+Look = dict[str, Any]  # the properties of a line
+
 WIDTH = 10.0  # inches
-MOST_PANELS = 20
 INK, MUTED, ACCENT, WARNING = "#1c2430", "#8a94a3", "#0072b2", "#b4500a"
 # Okabe and Ito's colours, which stay apart under colour blindness, then three more.
 _COLOURS = (ACCENT, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, "#7f52c7", MUTED)
@@ -73,7 +75,7 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
 
 
-def look(index: int) -> dict[str, Any]:
+def look(index: int) -> Look:
     """The colour, marker and dashes of a figure's `index`th series."""
     return {
         "color": _COLOURS[index % len(_COLOURS)],
@@ -86,10 +88,11 @@ def panels(
     titles: Sequence[str],
     x_label: str,
     y_label: str,
-    legend: Mapping[str, Mapping[str, Any]],
+    legend: Mapping[str, Look],
     columns: int = 0,
+    shared_y: bool = True,
 ) -> tuple[Figure, list[Axes]]:
-    """Small multiples under one legend. Only the left column labels its ticks, so share y."""
+    """Small multiples under one legend. With `shared_y`, give them all the same y ticks."""
     columns = columns if 2 <= columns <= 5 else math.ceil(len(titles) / math.ceil(len(titles) / 4))
     rows = math.ceil(len(titles) / columns)
     names = [shorten(name, 70) for name in legend]
@@ -101,14 +104,15 @@ def panels(
     heading = 0.12 + 0.15 * max(map(len, wrapped))
     plot = min(0.72 * step, 2.8)
     height = top + rows * (heading + plot + 0.28) + 0.28
+    gap = 0.25 if shared_y else 0.6
     figure = Figure(figsize=(WIDTH, height))
     axes = []
     for index, title in enumerate(wrapped):
         row, column = divmod(index, columns)
         bottom = height - top - (row + 1) * (heading + plot) - row * 0.28
-        axes.append(place(figure, left + column * step, bottom, step - 0.25, plot))
+        axes.append(place(figure, left + column * step, bottom, step - gap, plot))
         axes[-1].set_title("\n".join(title))
-        axes[-1].tick_params(labelleft=column == 0)
+        axes[-1].tick_params(labelleft=column == 0 or not shared_y)
     figure.supxlabel(x_label, x=0.525, y=0.08 / height, size=9)
     figure.supylabel(y_label, x=(left - 0.62) / WIDTH, y=(height - top + 0.3) / 2 / height, size=9)
     if legend:
@@ -116,6 +120,18 @@ def panels(
         anchor = (0.5, 1 - 0.12 / height)
         figure.legend(handles, names, loc="upper center", bbox_to_anchor=anchor, ncols=per_row)
     return figure, axes
+
+
+def share_y(panels: Sequence[Axes]) -> None:
+    """Give percentages one scale, which spans all that these panels hold."""
+    ends = [end for axes in panels for end in axes.dataLim.intervaly if math.isfinite(end)] or [0]
+    low, high = min(ends), max(ends)
+    margin = max(0.05 * (high - low), 0.5 - (high - low) / 2)
+    ticks = MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(low - margin, high + margin)
+    ticks = [tick for tick in ticks if max(low - margin, 0) <= tick <= min(high + margin, 100)]
+    for axes in panels:
+        axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes.set_ylim(low - margin, high + margin)
 
 
 def place(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:

@@ -13,7 +13,7 @@ from functools import cached_property
 from osrank.core.arrays import Ints
 from osrank.metrics import intervals
 from osrank.metrics.intervals import Estimate
-from osrank.report.factors import Levels, Wording, number, swept
+from osrank.report.factors import Levels, Wording, number, swept, without
 from osrank.report.measures import ACCURACY, DIR, FNIR_AT_1, Measured, Metric, measure, rank_counts
 from osrank.report.searches import read_searches
 from osrank.results.records import CellResult
@@ -42,11 +42,21 @@ class Cell:
     def levels(self, factors: Iterable[str]) -> Levels:
         return tuple((factor, self.words[factor]) for factor in factors if factor in self.words)
 
+    def value(self, column: str) -> float | None:
+        """A column of results.csv that is the same for every decider."""
+        return next(iter(self.result.metrics.values())).get(column)
+
+    def count(self, column: str) -> int:
+        return int(self.value(column) or 0)
+
 
 @dataclass(frozen=True)
 class Method:
     decider: str
     levels: Levels = ()
+
+    def without(self, factor: str) -> "Method":
+        return Method(self.decider, without(self.levels, factor))
 
 
 @dataclass(frozen=True, eq=False)

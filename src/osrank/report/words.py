@@ -31,7 +31,8 @@ PROTOCOLS = {
     "fewshot": "paper 2's few-shot protocol",
     "ijbc": "IJB-C's 1:N protocol",
 }
-_SPEAK_FOR_THEMSELVES = ("dataset", "protocol", "matcher", "group", "condition")
+_SPEAK_FOR_THEMSELVES = ("dataset", "protocol", "matcher", "group", "condition", "metric")
+_GO_WITHOUT_SAYING = (("finetune.degraded", "none"),)
 
 
 def decider_name(decider: str) -> str:
@@ -45,10 +46,15 @@ def method_name(method: Method) -> str:
 
 def levels_text(levels: Levels) -> str:
     """Such as `aam, blur, sigma=3`."""
-    return ", ".join(
-        value if factor in _SPEAK_FOR_THEMSELVES else f"{factor.rpartition('.')[2]}={value}"
-        for factor, value in levels
-    )
+    return ", ".join(_level_text(*level) for level in levels if level not in _GO_WITHOUT_SAYING)
+
+
+def _level_text(factor: str, value: str) -> str:
+    if factor == "finetune":
+        return "pretrained" if value == "none" else f"{value} tuning"
+    if factor == "finetune.init":
+        return f"{value} start"
+    return value if factor in _SPEAK_FOR_THEMSELVES else f"{factor.rpartition('.')[2]}={value}"
 
 
 def study_title(study: Study) -> str:

@@ -8,16 +8,24 @@ from matplotlib.figure import Figure
 
 from osrank.metrics.intervals import Estimate, difference
 from osrank.report import charts
-from osrank.report.blocks import Chart, Entry, Row, Section, Table, change_entry, rate_entry
+from osrank.report.blocks import (
+    REFERENCE,
+    Chart,
+    Row,
+    Section,
+    Table,
+    change_entry,
+    rate_entry,
+)
 from osrank.report.measures import FNIR, FPIR
 from osrank.report.study import Method, Study
 from osrank.report.verdicts import Ranking, Reference, overall, rank, reference
-from osrank.report.words import capital, counted, listed, method_name, percent, span, study_title
+from osrank.report.words import capital, counted, listed, method_name, percent, span
 
 _MOST_DRAWN = 16
 
 
-def answer(study: Study) -> Section:
+def answer(study: Study, title: str) -> Section:
     ranking, base = overall(study), reference(study, study.setups)
     blocks: list[str | Table | Chart] = [_scope(study, ranking)]
     if len(study.setups) > 1 and len(study.methods) > 1:
@@ -26,7 +34,7 @@ def answer(study: Study) -> Section:
         blocks.append(_chart(study, ranking, base))
     if ranking.scores:
         blocks.append(_table(study, ranking, base))
-    return Section(study_title(study), blocks, lead=_finding(study, ranking))
+    return Section(title, blocks, lead=_finding(study, ranking))
 
 
 def reference_text(study: Study, base: Reference) -> str:
@@ -105,7 +113,7 @@ def _table(study: Study, ranking: Ranking, base: Reference | None) -> Table:
         entries = [rate_entry(score, best=method == ranking.best)]
         if base:
             change = change_entry(difference(score, base.estimate), metric.lower_is_better)
-            entries.append(Entry("reference") if set(base.methods) == {method} else change)
+            entries.append(REFERENCE if set(base.methods) == {method} else change)
         entries += [rate_entry(study.estimate(study.setups, method, m)) for m in (FPIR, FNIR)]
         return Row([method_name(method)], entries)
 

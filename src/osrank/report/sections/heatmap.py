@@ -21,7 +21,7 @@ def heat_map(study: Study) -> Chart | None:
     methods = dict.fromkeys([ranked[0], *[m for m in ranked if m.decider == "rank_mlp"][:1]])
     across = [factor for factor in study.setup_factors if factor.startswith(varied[-1])]
     grids = {method_name(method): _grid(study, method, across) for method in methods}
-    if not any(e.numbers for grid in grids.values() for row in grid.rows for e in row.entries):
+    if not any(e.values for grid in grids.values() for row in grid.rows for e in row.entries):
         return None
     return Chart(
         "heat-map",
@@ -43,7 +43,7 @@ def _draw(grids: dict[str, Table], lower_is_better: bool) -> Figure:
     width = (charts.WIDTH - left) / len(grids)
     values = np.array(
         [
-            [[e.numbers.get("", np.nan) for e in row.entries] for row in g.rows]
+            [[e.values.get("", np.nan) for e in row.entries] for row in g.rows]
             for g in grids.values()
         ]
     )

@@ -1,0 +1,162 @@
+"""DIR at each FAR, and paper 2's Table IV, Table V and Figure 2."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from osrank.metrics import intervals
+from osrank.report import charts
+from osrank.report.blocks import Chart, Entry, Section, Table, change_entry, pivot, rate_entry
+from osrank.report.factors import Levels
+from osrank.report.measures import AUC, DIR
+from osrank.report.selection import MOST_SERIES
+from osrank.report.study import Cell, Study
+from osrank.report.verdicts import rank
+from osrank.report.words import decider_name, levels_text, percent
+
+# A head and a number of decimals, by column of results.csv.
+_CLUSTERS = {
+    "inter_class": ("Inter-class separation, °", 1),
+    "intra_class": ("Intra-class variance, °", 1),
+    "davies_bouldin": ("Davies-Bouldin index", 3),
+}
+_GAPS = {"top2_gap_known": ("Known probes", 3), "top2_gap_unknown": ("Unknown probes", 3)}
+_PER_EPOCH = {
+    "finetune/inter_class": "Inter-class separation (higher is better)",
+    "finetune/intra_class": "Intra-class variance (lower is better)",
+}
+_OWN_DEFINITIONS = (
+    "Inter-class separation is the mean angle from a prototype to the nearest other one, and "
+    "intra-class variance the mean angle from a vector to its prototype. These definitions are "
+    "osrank's, so the figures need not match the paper's."
+)
+
+
+def detection(study: Study) -> Section | None:
+    """Under every protocol but paper 1's."""
+    entries = list(_dir_entries(study))
+    if not any(entry.values for _, entry in entries):
+        return None
+    caption = (
+        "Per cent, with 95% intervals; marked where one is clearly best in its setup. DIR is the "
+        "share of enrolled people who are accepted under the right name. FAR is another name for "
+        "FPIR, and its threshold is read from the test searches. An interval reaches down to zero "
+        "where there are too few strangers to fix that threshold."
+    )
+    title = "DIR at each FAR" + (" (paper 2's Table IV)" if study.protocol == "fewshot" else "")
+    return Section(
+        "Detection and identification", [pivot("dir", title, caption, entries, ["metric"])]
+    )
+
+
+def geometry(study: Study) -> Section | None:
+    blocks = [_table_5(study), _top_two(study), _figure_2(study)]
+    shown = [block for block in blocks if block]
+    return Section("How the vectors lie", shown) if shown else None
+
+
+def _dir_entries(study: Study) -> Iterator[tuple[Levels, Entry]]:
+    for setup in study.setups:
+        for metric in (*DIR.values(), AUC):
+            scores = study.scores(setup, metric)
+            best = rank(scores, metric).best
+            for method in (method for method in study.methods if (setup, method) in study.runs):
+                row = (*setup, *method.levels, ("decider", decider_name(method.decider)))
+                entry = rate_entry(scores.get(method), 1 + metric.smooth, best=method == best)
+                yield (*row, ("metric", metric.name)), entry
+
+
+def _table_5(study: Study) -> Table | None:
+    entries = []
+    for row, cells in _by_seed(study, study.factors).items():
+        if any(cell.value("intra_class") is not None for cell in cells):
+            entries += [*_means(row, cells, _CLUSTERS)]
+            entries.append(((*row, ("metric", "NAC's gain in AUC")), _nac_gain(cells)))
+    caption = (
+        f"Of the gallery's vectors; means over seeds. {_OWN_DEFINITIONS} A Davies-Bouldin index of "
+        "0 means perfect clusters. NAC's gain over the cosine is in points, with a paired 95% "
+        "interval where both deciders ran."
+    )
+    title = "Clustering, and NAC's gain (paper 2's Table V)"
+    return pivot("table-v", title, caption, entries, ["metric"]) if entries else None
+
+
+def _top_two(study: Study) -> Table | None:
+    factors = [factor for factor in study.factors if factor != "nac.k"]
+    rows = _by_seed(study, factors).items()
+    entries = [entry for row, cells in rows for entry in _means(row, cells, _GAPS)]
+    if not any(entry.values for _, entry in entries):
+        return None
+    caption = (
+        "The mean of the best cosine less the second best. NAC relies on this being wider for "
+        "known probes."
+    )
+    return pivot("top-two-gap", "The gap between the top two scores", caption, entries, ["metric"])
+
+
+def _by_seed(study: Study, factors: Sequence[str]) -> dict[Levels, list[Cell]]:
+    """One cell for each seed, by their values of `factors`."""
+    rows: dict[Levels, dict[str, Cell]] = defaultdict(dict)
+    for setup in study.setups:
+        for cell in study.cells:
+            if cell.levels(study.setup_factors) == setup:
+                rows[cell.levels(factors)].setdefault(cell.words["seed"], cell)
+    return {row: list(cells.values()) for row, cells in rows.items()}
+
+
+def _means(
+    row: Levels, cells: list[Cell], columns: dict[str, tuple[str, int]]
+) -> Iterator[tuple[Levels, Entry]]:
+    for column, (head, places) in columns.items():
+        mean = _mean(cells, column)
+        entry = Entry() if mean is None else Entry(f"{mean:.{places}f}", values={"": mean})
+        yield (*row, ("metric", head)), entry
+
+
+def _mean(cells: list[Cell], column: str) -> float | None:
+    values = [value for cell in cells if (value := cell.value(column)) is not None]
+    return fmean(values) if len(values) == len(cells) else None
+
+
+def _nac_gain(cells: list[Cell]) -> Entry:
+    areas = [
+        [m.estimates[AUC] for c in cells if (m := c.measured.get(name)) and AUC in m.estimates]
+        for name in ("nac", "cosine")
+    ]
+    if all(len(each) == len(cells) for each in areas):
+        nac, cosine = map(intervals.mean, areas)
+        return change_entry(intervals.difference(nac, cosine, smooth=True), False, 2)
+    gain = _mean(cells, "nac_auc_gain")
+    return Entry() if gain is None else Entry(percent(gain, 2, signed=True), values={"": gain})
+
+
+def _figure_2(study: Study) -> Chart | None:
+    """Tuning sees only the gallery, so neither the condition nor a decider's settings bear on it."""
+    idle = ("condition", "nac", "mlp", "adapted")
+    factors = [factor for factor in study.factors if factor.partition(".")[0] not in idle]
+    lines = {
+        levels_text(row) or "The tuned matcher": cells
+        for row, cells in _by_seed(study, factors).items()
+        if all(cell.result.curves.get(name) for cell in cells for name in _PER_EPOCH)
+    }
+    if not lines:
+        return None
+    looks = {n: charts.look(i) | {"marker": ""} for i, n in enumerate([*lines][: 2 * MOST_SERIES])}
+
+    def draw() -> Figure:
+        titles = list(_PER_EPOCH.values())
+        figure, panels = charts.panels(titles, "Epoch", "Degrees", looks, shared_y=False)
+        for curve, axes in zip(_PER_EPOCH, panels, strict=True):
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+            for name, look in looks.items():
+                axes.plot(np.mean([c.result.curves[curve] for c in lines[name]], axis=0), **look)
+        return figure
+
+    caption = "Means over seeds; epoch 0 is before tuning."
+    if len(looks) < len(lines):
+        caption += f" Only {len(looks)} of {len(lines)} lines are drawn."
+    return Chart("figure-2", "The gallery during tuning (paper 2's Figure 2)", caption, draw)

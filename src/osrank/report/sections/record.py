@@ -1,0 +1,143 @@
+"""What did not run, what was dropped, and what it takes to repeat a sweep."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from osrank.report.blocks import Entry, Row, Section, Table, factor_head
+from osrank.report.factors import Wording, plain, swept
+from osrank.report.words import DECIDERS, counted, decider_name
+from osrank.results.records import CellResult
+from osrank.results.store import Sweep
+
+_NO_FACE = {
+    "n_mated_no_face": "kept, as a miss: a mated probe with no face",
+    "n_nonmated_no_face": "kept, as rejected: a stranger's probe with no face",
+}
+_OF_THE_MATCHER = ("matcher_sha256", "channel_order", "own_training_set")
+
+
+def record(sweep: Sweep, wording: Wording) -> list[Section]:
+    sections = [_unfinished(sweep, wording)] if sweep.unfinished else []
+    if sweep.results:
+        repeat = [_weights(sweep, wording), _settings(sweep, wording), _versions(sweep)]
+        text = "Paths are left out of this report; each cell's config.yaml has them."
+        sections += [
+            Section("Dropped and noted", [_dropped(sweep), *_notes(sweep)]),
+            Section("To repeat it", [text, *(table for table in repeat if table.rows)]),
+            Section("The deciders", [_glossary(sweep)]),
+        ]
+    return sections
+
+
+def _unfinished(sweep: Sweep, wording: Wording) -> Section:
+    factors = [*swept(sweep.plan.cells, [wording.settings(c) for c in sweep.plan.cells]), "seed"]
+    rows = []
+    for cell in sweep.unfinished:
+        words, failed = wording.settings(cell), sweep.folder.cell(cell.id).status == "failed"
+        status = Entry("failed", tone="bad") if failed else Entry("not run")
+        rows.append(Row([words.get(factor, "") for factor in factors], [status]))
+    caption = "Run the same command with the same out= to do them. A failed cell has an error.txt."
+    title = f"{len(rows)} of {counted(len(sweep.plan.cells), 'cell')} unfinished"
+    heads = [factor_head(factor) for factor in factors]
+    return Section(
+        "Unfinished cells", [Table("unfinished", title, caption, heads, ["State"], rows)]
+    )
+
+
+def _dropped(sweep: Sweep) -> Table | str:
+    counts: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for result in sweep.results:
+        for reason, count in _losses(result).items():
+            where = (result.labels["dataset"], result.labels["group"], reason)
+            counts[tuple(plain(str(label)) for label in where)].append(count)
+    if not counts:
+        return "No image or subject was dropped."
+
+    def entries(each: list[int]) -> list[Entry]:
+        low, high = min(each), max(each)
+        text = f"{low:,}" if low == high else f"{low:,} to {high:,}"
+        cells = Entry(str(len(each)), values={"": len(each)})
+        return [Entry(text, values={"fewest": low, "most": high}), cells]
+
+    rows = [Row(where, entries(each)) for where, each in sorted(counts.items())]
+    caption = "Each cell's dropped.csv has the names."
+    heads = ["Dataset", "Group", "Reason"]
+    return Table("dropped", "What was dropped", caption, heads, ["In a cell", "Cells"], rows)
+
+
+def _losses(result: CellResult) -> dict[str, int]:
+    metrics = next(iter(result.metrics.values()), {})
+    faceless = {text: int(count) for key, text in _NO_FACE.items() if (count := metrics.get(key))}
+    return result.dropped | faceless
+
+
+def _notes(sweep: Sweep) -> list[str]:
+    notes = Counter(plain(note) for result in sweep.results for note in result.notes)
+    cells = len(sweep.results)
+    return [note if n == cells else f"In {n} of {cells} cells: {note}" for note, n in notes.items()]
+
+
+def _weights(sweep: Sweep, wording: Wording) -> Table:
+    rows = dict.fromkeys(
+        (
+            wording.settings(result)["matcher"],
+            plain(result.provenance["matcher_sha256"]),
+            plain(result.provenance.get("channel_order", "")),
+        )
+        for result in sweep.results
+        if result.provenance.get("matcher_sha256")
+    )
+    heads = ["Matcher", "SHA-256", "Channel order"]
+    return _texts("weights", "Weights", "The files that were loaded.", heads, list(rows))
+
+
+def _settings(sweep: Sweep, wording: Wording) -> Table:
+    values = _gather([wording.settings(result) for result in sweep.results])
+    values = {
+        key: each
+        for key, each in values.items()
+        if not key.endswith(".kind") or key == "align.kind"
+    }
+    rows = [
+        (key, " | ".join(values[key])) for key in sorted(values, key=lambda k: len(values[k]) == 1)
+    ]
+    caption = "Those that take several values come first."
+    return _texts("settings", "Settings", caption, ["Setting", "Values"], rows, folded=True)
+
+
+def _versions(sweep: Sweep) -> Table:
+    values = _gather([result.provenance for result in sweep.results])
+    rows = [(key, " | ".join(each)) for key, each in values.items() if key not in _OF_THE_MATCHER]
+    caption = "Of the runs, not of this report."
+    return _texts("versions", "Versions", caption, ["Name", "Version"], rows, folded=True)
+
+
+def _glossary(sweep: Sweep) -> Table:
+    deciders = dict.fromkeys(name for result in sweep.results for name in result.metrics)
+    rows = [(decider_name(name), name, DECIDERS[name][1]) for name in deciders if name in DECIDERS]
+    caption = (
+        "Max score, Fusion and CAFace take paper 1's threshold under its protocol: a false match "
+        "rate over single pairs. Under the other protocols, thresholds come from the gallery alone."
+    )
+    heads = ["Decider", "In results.csv", "What it is"]
+    return _texts("deciders", "What each decider is", caption, heads, rows)
+
+
+def _gather(records: list[dict[str, str]]) -> dict[str, dict[str, None]]:
+    """The distinct values of each key, in order."""
+    values: dict[str, dict[str, None]] = defaultdict(dict)
+    for each in records:
+        for key, value in each.items():
+            values[plain(key)][plain(value)] = None
+    return values
+
+
+def _texts(
+    name: str,
+    title: str,
+    caption: str,
+    heads: list[str],
+    rows: Sequence[Sequence[str]],
+    folded: bool = False,
+) -> Table:
+    return Table(name, title, caption, heads, [], [Row(row, []) for row in rows], folded)
