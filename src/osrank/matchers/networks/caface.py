@@ -78,9 +78,10 @@ class _Mixer(nn.Module):
         self.channels_mlp_block = mlp(2 * _TOKEN, _TOKEN, 2 * _TOKEN, nn.GELU)
 
     def forward(self, clusters: Tensor) -> Tensor:
-        clusters = self.skip_connect_gate * clusters + self.tokens_mlp_block(self.ln(clusters).T).T
-        clusters = clusters + self.channels_mlp_block(self.ln(clusters))
-        return clusters
+        across: Tensor = self.tokens_mlp_block(self.ln(clusters).T).T
+        clusters = self.skip_connect_gate * clusters + across
+        within: Tensor = self.channels_mlp_block(self.ln(clusters))
+        return clusters + within
 
 
 class Aggregator(nn.Module):

@@ -38,6 +38,7 @@ class Block(nn.Module):
         self.mlp = mlp(width, 4 * width, width, activation)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        tokens = tokens + self.attn(self.norm1(tokens))
-        tokens = tokens + self.mlp(self.norm2(tokens))
-        return tokens
+        attended: Tensor = self.attn(self.norm1(tokens))
+        tokens = tokens + attended
+        change: Tensor = self.mlp(self.norm2(tokens))
+        return tokens + change
