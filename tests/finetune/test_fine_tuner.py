@@ -62,9 +62,20 @@ def test_accumulated_batches_equal_whole_ones(choice, tmp_path):
     curves = train(tuner, data, tmp_path / "checkpoint", None)
     torch.testing.assert_close(network.state_dict(), plain.state_dict(), rtol=0, atol=1e-10)
     torch.testing.assert_close(tuner.classifier, classifier, rtol=0, atol=1e-10)
-    assert curves["finetune/loss"] == pytest.approx(losses)
-    assert curves["finetune/accuracy"] == pytest.approx(accuracies)
+    assert curves["finetune/loss"][1:] == pytest.approx(losses)
+    assert curves["finetune/accuracy"][1:] == pytest.approx(accuracies)
     assert (classifier - start).abs().min() > 1e-5
+
+
+def test_epoch_zero_is_the_loss_before_any_step(tmp_path):
+    settings = BatchNorm(epochs=2)  # an epoch is one batch, measured before its step
+    tuner = make_tuner(small_network(), torch.eye(4, 6).double(), settings, "cpu", map)
+    curves = train(
+        tuner, gallery_data(CROPS, LABELS, in_float64, settings, 0), tmp_path / "c", None
+    )
+    before, first, second = curves["finetune/loss"]
+    assert before == pytest.approx(first) and before != pytest.approx(second)
+    assert {len(curve) for curve in curves.values()} == {3}
 
 
 def test_dropout_resumes_and_leaves_the_global_generator_alone(tmp_path):

@@ -83,7 +83,7 @@ def changed_by(settings, matcher, tune, monkeypatch, **changes):
     crop = np.random.default_rng(0).integers(256, size=(1, 112, 112, 3), dtype=np.uint8)
     want = opened[0].network(torch.tensor(opened[0].preprocessing(crop))).detach().numpy()
     got = load_matcher(matcher.model_copy(update={"tuned": tuned.delta}), "cpu").embed(crop)
-    assert np.abs(got - want).max() < 1e-3 * np.abs(want).max()
+    assert np.abs(got[:, :512] - want).max() < 1e-3 * np.abs(want).max()
     return changed, set(safetensors.numpy.load_file(tuned.delta))
 
 

@@ -15,24 +15,12 @@ from osrank.finetune.checkpoints import Curves, save_checkpoint
 from osrank.metrics.clusters import cluster_metrics
 from osrank.models.fine_tuner import GalleryFineTuner
 
-# The epoch of each curve's first value; epoch 0 is the untuned matcher.
-FIRST_EPOCH = {
-    "finetune/loss": 1,
-    "finetune/accuracy": 1,
-    "finetune/inter_class": 0,
-    "finetune/intra_class": 0,
-}
-
 
 def replay(curves: Curves, tracker: Tracker | None) -> None:
     """Tell the tracker of epochs that an earlier run trained."""
-    steps: dict[int, dict[str, float]] = {}
-    for name, values in curves.items():
-        for epoch, value in enumerate(values, FIRST_EPOCH[name]):
-            steps.setdefault(epoch, {})[name] = value
     if tracker:
-        for epoch in sorted(steps):
-            tracker.log_metrics(steps[epoch], epoch)
+        for epoch, values in enumerate(zip(*curves.values(), strict=True)):
+            tracker.log_metrics(dict(zip(curves, values, strict=True)), epoch)
 
 
 class EpochRecorder(Callback):
@@ -54,7 +42,7 @@ class EpochRecorder(Callback):
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         if not self.curves:
-            self._record(self._clusters())
+            self._record(self.tuner.assess(self.data.loader(0)) | self._clusters())
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         torch.manual_seed(derive_seed(self.data.seed, "dropout", self.tuner.epochs_done))

@@ -37,7 +37,7 @@ _VERSION = 1  # raise it when the same request comes to give other weights
 @dataclass(frozen=True)
 class Tuned:
     delta: Path  # for `matcher.tuned`
-    curves: Curves  # `finetune.epochs.FIRST_EPOCH` says where each begins
+    curves: Curves  # a value before the first epoch, and one for each epoch
 
 
 def tune(

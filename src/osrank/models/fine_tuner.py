@@ -1,7 +1,7 @@
 """Paper 2's fine-tuning: some layers of a matcher and a classifier, under a margin loss."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ class GalleryFineTuner(LightningModule):
             self.learning, optimisation.learning_rate, weight_decay=optimisation.weight_decay
         )
         self.epochs_done = 0
-        self._totals = torch.zeros(3, dtype=torch.float64)  # loss, right answers, images
+        self._totals = torch.zeros(3, dtype=torch.float64)  # the epoch's tallies so far
 
     def configure_optimizers(self) -> torch.optim.Adam:
         return self.adam
@@ -81,6 +81,15 @@ class GalleryFineTuner(LightningModule):
         """Raw features, between epochs."""
         parts = inputs.to(self.device).split(self.optimisation.micro_batch)
         return torch.cat(list(self.spread(torch.no_grad()(self.forward), parts))).cpu()
+
+    @torch.no_grad()
+    def assess(self, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, float]:
+        """The mean loss and accuracy, without learning."""
+        classifier, totals = self.classifier.cpu(), torch.zeros_like(self._totals)
+        for inputs, labels in batches:
+            scores = cosines(self.embed(inputs), classifier)
+            totals += _tally(self.loss(scores, labels), scores, labels)
+        return _means(totals)
 
     def on_train_epoch_start(self) -> None:
         self.adam.param_groups[0]["lr"] = self.optimisation.rate(self.epochs_done)
@@ -96,8 +105,7 @@ class GalleryFineTuner(LightningModule):
         """Count the epoch, and give its means. Not a hook, as callbacks would run before it."""
         self.encoder.eval()
         self.epochs_done += 1
-        loss, accuracy, _ = (self._totals / self._totals[2]).tolist()
-        return {"loss": loss, "accuracy": accuracy}
+        return _means(self._totals)
 
     def set_gradients(self, inputs: Tensor, labels: Tensor) -> None:
         """Those of the batch's mean loss, summed over its micro-batches in order."""
@@ -114,8 +122,7 @@ class GalleryFineTuner(LightningModule):
         scores = cosines(self.forward(inputs), self.classifier)
         loss = self.loss(scores, labels)
         gradients = torch.autograd.grad(loss, self.learning, materialize_grads=True)
-        right = int((scores.argmax(dim=1) == labels).sum())
-        return gradients, torch.tensor([loss.item(), right, len(labels)], dtype=torch.float64)
+        return gradients, _tally(loss, scores, labels)
 
     def _follow_batches(self) -> None:
         """As in the authors' code: the layers that learn, and dropout only if all of them do."""
@@ -124,3 +131,14 @@ class GalleryFineTuner(LightningModule):
         for layer in self.encoder.modules():
             if any(weights.requires_grad for weights in layer.parameters(recurse=False)):
                 layer.training = True
+
+
+def _tally(loss: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
+    """The summed loss, the right answers and the images."""
+    right = int((scores.argmax(dim=1) == labels).sum())
+    return torch.tensor([loss.item(), right, len(labels)], dtype=torch.float64)
+
+
+def _means(totals: Tensor) -> dict[str, float]:
+    loss, accuracy, _ = (totals / totals[2]).tolist()
+    return {"loss": loss, "accuracy": accuracy}
