@@ -1,7 +1,7 @@
 # A folder of photos for each subject.
 kind: folders
 root: ???
-name: folders  # what results call this dataset
-subject_from: folder  # or the file name up to its first_underscore or last_underscore
-crops: null  # a folder of ready crops, as img2pose writes it, used in place of the photos
-landmarks: null  # a table of five points for each photo, for align=landmarks
+name: folders # what results call this dataset
+subject_from: folder # or the file name up to its first_underscore or last_underscore
+crops: null # a folder of ready crops, as img2pose writes it, used in place of the photos
+landmarks: null # a table of five points for each photo, for align=landmarks

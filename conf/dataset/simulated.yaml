@@ -5,7 +5,7 @@ defaults:
 
 kind: simulated
 subjects: {aam: 4500, cm: 2000, aaf: 1500, cf: 1000}
-scale: 1.0  # multiplies the numbers of subjects
-images: 5  # for each subject
+scale: 1.0 # multiplies the numbers of subjects
+images: 5 # for each subject
 dimension: 128
-seed: 0  # of the simulated people; the seed of the run leaves them as they are
+seed: 0 # of the simulated people; the seed of the run leaves them as they are

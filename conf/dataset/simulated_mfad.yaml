@@ -5,7 +5,7 @@ defaults:
 
 kind: simulated_mfad
 subjects: {cm: 500, cf: 500}
-scale: 1.0  # multiplies the numbers of subjects
-images: 5  # for each subject
+scale: 1.0 # multiplies the numbers of subjects
+images: 5 # for each subject
 dimension: 128
-seed: 0  # of the simulated people; the seed of the run leaves them as they are
+seed: 0 # of the simulated people; the seed of the run leaves them as they are

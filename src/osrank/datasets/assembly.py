@@ -64,9 +64,7 @@ def _one_group_each(samples: list[Sample]) -> tuple[list[Sample], list[Drop], li
         for subject, group in groups.items()
         if group is None
     ]
-    note = (
-        f"Subjects whose rows disagree on the group, where the majority won: {len(outvoted)}."
-    )
+    note = f"Subjects whose rows disagree on the group, where the majority won: {len(outvoted)}."
     return kept, ties, [note] if outvoted else []
 
 
@@ -75,7 +73,8 @@ def relative_keys(paths: Sequence[str], subjects: Iterable[str] = ()) -> list[st
 
     A shared folder that bears a subject's name stays, as it would under `dataset=folders`.
     """
-    first, last = (bound(filter(None, paths), default="").split("/")[:-1] for bound in (min, max))
+    files = [path for path in paths if "/" in path or "." in path]  # not a row of totals
+    first, last = (bound(files, default="").split("/")[:-1] for bound in (min, max))
     shared = []
     for one, other in zip(first, last, strict=False):
         if one != other:
@@ -83,5 +82,5 @@ def relative_keys(paths: Sequence[str], subjects: Iterable[str] = ()) -> list[st
         shared.append(one)
     if shared and shared[-1] in subjects:
         shared.pop()
-    start = sum(len(folder) + 1 for folder in shared)
-    return [path[start:] for path in paths]
+    start = "".join(f"{folder}/" for folder in shared)
+    return [path.removeprefix(start) for path in paths]

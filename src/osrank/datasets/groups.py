@@ -1,5 +1,6 @@
 """Demographic groups."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -26,7 +27,7 @@ def select_group(dataset: Dataset, group: str) -> list[Sample]:
 
 def group_name(text: str) -> str:
     """One spelling for a group's code."""
-    return " ".join(text.lower().split())
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split()).rstrip(".")
 
 
 def majority_groups(labels: Iterable[tuple[str, str]]) -> dict[str, str | None]:

@@ -2,9 +2,11 @@
 
 import posixpath
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -12,14 +14,14 @@ from osrank.core.errors import OsrankError
 from osrank.core.records import ORIGINAL, Dataset, Drop, ImageSource, Sample
 from osrank.datasets.assembly import BY_NAME, arrange
 from osrank.datasets.groups import group_name
-from osrank.datasets.settings import SubjectRule
+from osrank.datasets.settings import Point, SubjectRule
 from osrank.files.dates import read_dates
 from osrank.files.discovery import without_extension
-from osrank.files.names import as_key, base_name, parent_name
+from osrank.files.names import as_key, base_name
 from osrank.files.numbers import is_missing, parse_numbers, plain_id, read_numbers
 from osrank.files.tables import Table
 
-POINTS = tuple(f"{axis}{point}" for point in range(1, 6) for axis in "xy")
+POINTS: tuple[str, ...] = get_args(Point)
 
 Role = Literal["", "gallery", "probe"]
 _ROLES: dict[str, Role] = {
@@ -90,13 +92,23 @@ def clean_paths(cells: Sequence[str]) -> list[str]:
 
 
 def clean_subjects(cells: Sequence[str], paths: Sequence[str]) -> list[str]:
-    """Subjects in one spelling. A spreadsheet turns `0045` into `45`; its folder still knows."""
-    spellings: dict[tuple[str, str], str] = {}
-    pairs = list(zip(cells, map(parent_name, paths), strict=True))
-    for cell, folder in set(pairs):
-        subject = cell if cell.isascii() else "\\".join(map(as_key, cell.split("\\")))
-        spellings[cell, folder] = folder if plain_id(folder) == plain_id(subject) != "" else subject
-    return [spellings[pair] for pair in pairs]
+    """Subjects in one spelling. A spreadsheet turns `0045` into `45`, but the paths still know."""
+    names = {cell: unicodedata.normalize("NFC", " ".join(cell.split())) for cell in set(cells)}
+    spellings: defaultdict[str, set[str]] = defaultdict(set)
+    for cell, start in set(zip(cells, map(_up_to_subject, paths), strict=True)):
+        loose = plain_id(names[cell]).casefold()
+        spellings[names[cell]].update(
+            part for part in start.split("/") if part and plain_id(part).casefold() == loose
+        )
+    known = {name: found.pop() for name, found in spellings.items() if len(found) == 1}
+    return [known.get(names[cell], names[cell]) for cell in cells]
+
+
+def _up_to_subject(path: str) -> str:
+    """The parts of a path that may name its subject: the folders, and a prefix before `_`."""
+    folders, _, name = path.rpartition("/")
+    prefix, underscore, _ = name.partition("_")
+    return f"{folders}/{prefix}" if underscore else folders
 
 
 def subjects_from_paths(keys: Sequence[str], rule: SubjectRule) -> list[str]:

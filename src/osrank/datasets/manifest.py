@@ -21,8 +21,7 @@ def read_manifest(
     table = read_table(path, ["path", "subject"], columns)
     paths = clean_paths(table["path"])
     subjects = clean_subjects(table["subject"], paths)
-    listed = [file if subject else "" for file, subject in zip(paths, subjects, strict=True)]
-    keys = [key or file for key, file in zip(relative_keys(listed, subjects), paths, strict=True)]
+    keys = relative_keys(paths, subjects)
     images = images_at(paths, root or path.parent)
     return labelled_dataset(name, table, keys, subjects, date_order, images)
 

@@ -60,11 +60,11 @@ def _read_list(path: Path, root: Path) -> Pairs:
     used: dict[tuple[str, str], int] = {}
     pairs = []
     for line, cells in rows:
-        names = [cells[0], cells[0] if len(cells) == 3 else cells[-2]]
         if len(cells) not in (3, 4):
             raise OsrankError(
                 f"{path}, line {line} is neither 'name 1 2' nor 'name 1 name 2'; correct it"
             )
+        names = [cells[0], cells[0] if len(cells) == 3 else cells[2]]
         ids = [(as_key(n), plain_id(i)) for n, i in zip(names, (cells[1], cells[-1]), strict=True)]
         for name, number in ids:
             if (name, number) not in photos:

@@ -37,7 +37,7 @@ def read_saved(settings: Embeddings, subject: str | None = None) -> Dataset:
             )
         keys = [f"row {row + 1}" for row in range(rows)]
     else:
-        labels = with_label_file(clean.labels, settings.labels)
+        labels = with_label_file(clean.labels, settings.labels, settings.subject_from)
         keys, subjects = keys_and_subjects(labels, settings.subject_from, subject)
         dataset = labelled_dataset(settings.label, labels, keys, subjects, settings.date_order)
     vectors, absent = {}, np.zeros(len(keys), bool)

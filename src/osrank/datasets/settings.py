@@ -1,7 +1,7 @@
 """Settings of the `dataset` config group."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -9,10 +9,8 @@ from osrank.core.settings import Choice
 
 DateOrder = Literal["auto", "dmy", "mdy", "ymd"]
 SubjectRule = Literal["auto", "folder", "first_underscore", "last_underscore"]
-Column = Literal[
-    "path", "subject", "group", "date", "order", "condition", "role",
-    "x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4", "x5", "y5",
-]  # fmt: skip
+Label = Literal["path", "subject", "group", "date", "order", "condition", "role"]
+Point = Literal["x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4", "x5", "y5"]
 GroupSizes = Annotated[dict[str, Annotated[int, Field(ge=1, le=2_000_000)]], Field(min_length=1)]
 
 
@@ -35,7 +33,7 @@ class ListedPhotos(Photos):
 
     path: Path
     root: Path | None = None
-    columns: dict[Column, str | None] = Field(default={})
+    columns: dict[Label | Point, str | None] = Field(default=dict.fromkeys(get_args(Label)))
     date_order: DateOrder = "auto"
 
 

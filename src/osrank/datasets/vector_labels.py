@@ -11,6 +11,7 @@ from osrank.datasets.photos import NameIndex
 from osrank.datasets.settings import SubjectRule
 from osrank.datasets.vector_files import LABEL_NAMES, label_columns
 from osrank.files.discovery import IMAGE_SUFFIXES, without_extension
+from osrank.files.names import parent_name
 from osrank.files.numbers import plain_id
 from osrank.files.rows import likely_delimiter, read_plain_rows
 from osrank.files.tables import Table, find_header, read_table, table_of
@@ -19,7 +20,7 @@ _EXTENSIONS = "|".join(re.escape(extension) for extension in sorted({*IMAGE_SUFF
 _PATH_AND_LABEL = re.compile(rf"(.*?(?:{_EXTENSIONS}))(?: (.*))?", re.IGNORECASE)
 
 
-def with_label_file(own: Table, path: Path | None) -> Table:
+def with_label_file(own: Table, path: Path | None, rule: SubjectRule) -> Table:
     """A file's own labels, completed from `path` or else from a list of the same name."""
     own = _settle_name(own)
     if path is None and not {"key", "path", "subject"} & set(own.columns):
@@ -28,9 +29,12 @@ def with_label_file(own: Table, path: Path | None) -> Table:
     if path is None:
         return own
     given = _settle_name(read_label_list(path))
-    if _names(own) is not None and _names(given) is not None:
+    names = _names(own)
+    if names is not None and _names(given) is not None:
         return _joined(own, given, by_name=True)
-    if "subject" in own and "subject" in given and len(given) != len(own):
+    if _describes_subjects(given) and (names is not None or "subject" in own):
+        subjects = own["subject"] if "subject" in own else _subjects_in(names or [], rule)
+        own = replace(own, columns={**own.columns, "subject": subjects})
         return _joined(own, given, by_name=False)
     if len(given) != len(own):
         raise OsrankError(
@@ -55,7 +59,7 @@ def keys_and_subjects(
             "'path subject' for each as dataset.labels=FILE, or beside it under the same name"
         )
     else:
-        subjects = subjects_from_paths(relative_keys(names), rule)
+        subjects = _subjects_in(names, rule)
     if names is None:
         return [f"{labels.path.stem}/{row + 1}" for row in range(len(labels))], subjects
     keys = names if "key" in labels else relative_keys(names, subjects)
@@ -87,6 +91,21 @@ def read_label_list(path: Path) -> Table:
                 "correct it, or give the columns the headings path and subject"
             )
     return table_of(path, ["path", "subject"] if labelled else ["name"], rows)
+
+
+def _describes_subjects(table: Table) -> bool:
+    """Whether a table has a row for each subject, to give their groups."""
+    distinct = "subject" in table and len(set(table["subject"])) == len(table)
+    return distinct and "group" in table and _names(table) is None
+
+
+def _subjects_in(paths: list[str], rule: SubjectRule) -> list[str]:
+    """One folder for all is a subject's own, unless the names in it start with their subjects."""
+    keys = relative_keys(paths)
+    flat = not any("/" in key for key in keys) and keys != paths
+    if flat and (rule == "folder" or (rule == "auto" and not all("_" in key for key in keys))):
+        return [parent_name(path) for path in paths]
+    return subjects_from_paths(keys, rule)
 
 
 def _split(words: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ IMAGE_SUFFIXES = frozenset(
     | {".pgm", ".ppm", ".pnm", ".jp2"}
     | {".heic", ".heif"}  # found, so that the image reader can refuse them by name
 )
+_MAX_DEPTH = 200  # folders in a path that a table names
 _LITTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
 
 
@@ -107,6 +108,8 @@ class FileLocator:
         if not slash:
             return path  # the root, or a drive
         if parent not in self._folders:
+            if parent.count("/") > _MAX_DEPTH:
+                return None
             exact = os.path.isdir(f"{parent}/")  # noqa: PTH112
             self._folders[parent] = parent if exact else self.locate(parent)
         folder = self._folders[parent]
@@ -122,7 +125,7 @@ class FileLocator:
                 names = os.listdir(f"{folder}/")  # noqa: PTH208
             except (OSError, ValueError):
                 names = []
-            listing: dict[str, str | None] = {}
+            listing: dict[str, str | None] = {"..": ".."}
             for name in names:
                 loose = as_key(name).casefold()
                 listing[loose] = None if loose in listing else name  # two fit, so neither does

@@ -7,10 +7,12 @@ _NUMBERS = re.compile(r"([0-9]{1,200})")
 
 
 def as_key(name: str) -> str:
-    """NFC with forward slashes. Bytes of a file name that are not UTF-8 become `?`."""
-    if not name.isascii():
-        name = unicodedata.normalize("NFC", name).encode(errors="replace").decode()
-    return name.replace("\\", "/")
+    """NFC with forward slashes. A byte of a file name that is not UTF-8 becomes `%e9`."""
+    name = name.replace("\\", "/")
+    if name.isascii():
+        return name
+    text = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", text.replace("\\x", "%"))
 
 
 def natural(name: str) -> tuple[list[str | int], str]:

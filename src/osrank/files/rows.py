@@ -3,7 +3,8 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 
 from osrank.core.errors import OsrankError
@@ -15,10 +16,15 @@ OPENING_ROWS = 50  # how far down a header may be
 
 Row = tuple[int, list[str]]  # its line number and its cells
 
+_END = "\0"  # follows the last line; only an unclosed quote draws it into a cell
 _FORCED_TEXT = re.compile(r'="(.*)"')  # how a CSV makes a spreadsheet keep leading zeros
 _INVISIBLE = " \t\r\n\xa0\u202f\u200b\ufeff\x1a"
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_LENGTH))
+
+
+class _QuoteError(OsrankError):
+    """The quotes do not pair up, at least with this delimiter."""
 
 
 def read_rows(path: Path, delimiter: str) -> Iterator[Row]:
@@ -26,19 +32,23 @@ def read_rows(path: Path, delimiter: str) -> Iterator[Row]:
     lines = _lines(path)
     if delimiter == " ":
         lines = (line.strip().replace("\t", " ").replace("\xa0", " ") for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(chain(lines, ["\n", _END]), delimiter=delimiter, skipinitialspace=True)
     start = 1
     try:
         for raw in reader:
             cells = [cell.strip(_INVISIBLE) for cell in raw]
             text = "".join(cells)
+            if _END in text:
+                if reader.line_num > start:
+                    raise csv.Error("the file ends inside quotes")
+                return
             if '="' in text:
                 cells = [_FORCED_TEXT.sub(r"\1", cell) for cell in cells]
             if text:
                 yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
-        raise OsrankError(f"{path}, line {start}: {error}; look for an unclosed quote") from error
+        raise _QuoteError(f"{path}, line {start}: {error}; look for an unclosed quote") from error
 
 
 def read_plain_rows(path: Path) -> Iterator[Row]:
@@ -60,7 +70,11 @@ def likely_delimiter(path: Path) -> str:
 
 
 def opening_rows(path: Path, delimiter: str) -> list[Row]:
-    return list(islice(read_rows(path, delimiter), OPENING_ROWS))
+    """The first rows, as far as this delimiter, which may be the wrong one, can split them."""
+    rows: list[Row] = []
+    with suppress(_QuoteError):
+        rows.extend(islice(read_rows(path, delimiter), OPENING_ROWS))
+    return rows
 
 
 def _lines(path: Path) -> Iterator[str]:

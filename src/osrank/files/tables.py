@@ -58,7 +58,7 @@ def read_table(
     wanted = {name for name in required if name not in names.values()} | set(names)
     found = find_header(path, wanted)
     if found is None:
-        raise OsrankError(_missing_columns(path, wanted))
+        raise OsrankError(_missing_columns(path, wanted, mappable=mapped is not None))
     delimiter, (start, headings) = found
     header = [
         names.get(name, "" if name in names.values() else name)
@@ -141,13 +141,14 @@ def table_of(path: Path, header: Sequence[str], rows: Iterable[Row]) -> Table:
     return Table(path, columns, lines)
 
 
-def _missing_columns(path: Path, wanted: set[str]) -> str:
+def _missing_columns(path: Path, wanted: set[str], mappable: bool) -> str:
     rows = [cells for delimiter in DELIMITERS for _, cells in opening_rows(path, delimiter)]
     if not rows:
         return f"{path} is empty; it needs a header with {', '.join(sorted(wanted))}"
     closest = max(rows, key=lambda row: (len(wanted & set(map(column_name, row))), len(row)))
     missing = sorted(wanted - set(map(column_name, closest)))
+    setting = ", or name yours as in dataset.columns.subject=NAME" if mappable else ""
     return (
         f"{path} has no column {' or '.join(map(repr, missing))}, only "
-        f"{', '.join(closest)[:200]!r}; correct the header"
+        f"{', '.join(closest)[:200]!r}; correct the header{setting}"
     )
