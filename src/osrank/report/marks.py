@@ -32,7 +32,7 @@ def warnings(sweep: Sweep) -> list[str]:
         )
     if own := _on_own_training_set(sweep.results):
         found.append(
-            f"{OWN_TRAINING_SET} Tested on the matcher's own training set, which flatters it: {own}."
+            f"{OWN_TRAINING_SET} On the matcher's own training set, which flatters it: {own}."
         )
     return found
 

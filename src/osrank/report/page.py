@@ -19,7 +19,7 @@ def page(title: str, warnings: Sequence[str], chapters: Sequence[Chapter]) -> st
         lstrip_blocks=True,
     )
     environment.tests["table"] = lambda block: isinstance(block, Table)
-    environment.globals.update(svg=_svg, repeated=_repeated)
+    environment.globals.update(svg=_svg, repeated=_repeated, is_narrow=_is_narrow)
     return environment.get_template("report.html").render(
         title=title, warnings=warnings, chapters=chapters, version=__version__
     )
@@ -35,3 +35,10 @@ def _repeated(row: Row, previous: Row | None) -> int:
     pairs = zip(row.labels[:-1], previous.labels if previous else (), strict=False)
     same = [label == above for label, above in pairs]
     return [*same, False].index(False)
+
+
+def _is_narrow(table: Table) -> bool:
+    """Whether each entry's small print fits beside it, so that a row takes one line."""
+    details = [entry.detail for row in table.rows for entry in row.entries]
+    labels = max((sum(len(label) + 3 for label in row.labels) for row in table.rows), default=0)
+    return 0 < max(map(len, details), default=0) <= 16 and labels + 21 * len(table.heads) <= 122

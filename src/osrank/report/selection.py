@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from osrank.report.charts import Look, look
 from osrank.report.study import Method, Setup, Study
 from osrank.report.verdicts import overall
 from osrank.report.words import levels_text
@@ -46,12 +47,17 @@ def largest_group(study: Study) -> str:
     return max(study.cells, key=lambda cell: cell.count("n_mated")).words["group"]
 
 
-def choose_series(study: Study, methods: Sequence[Method]) -> tuple[list[Method], str]:
-    """All of them, or else the leader, the first variant of each decider, then the next best."""
-    if len(methods) <= MOST_SERIES:
-        return list(methods), ""
+def choose_series(study: Study, methods: Sequence[Method]) -> tuple[dict[Method, Look], str]:
+    """All of them, or else the leader, the first variant of each decider, then the next best.
+
+    Where the study's methods are few, each has the same look in every figure.
+    """
+    if len(study.methods) <= MOST_SERIES and set(methods) <= set(study.methods):
+        return {m: look(index) for index, m in enumerate(study.methods) if m in methods}, ""
     ranked = [method for method in overall(study).scores if method in methods]
     firsts = {method.decider: method for method in reversed(methods)}
     wanted = list(dict.fromkeys([*ranked[:1], *reversed(firsts.values()), *ranked, *methods]))
     chosen = [method for method in methods if method in wanted[:MOST_SERIES]]
-    return chosen, f" Only {len(chosen)} of {len(methods)} lines are drawn."
+    remark = f" Only {len(chosen)} of {len(methods)} lines are drawn."
+    looks = {method: look(index) for index, method in enumerate(chosen)}
+    return looks, remark if len(chosen) < len(methods) else ""

@@ -55,6 +55,11 @@ class Reference:
     methods: list[Method]  # the one chosen for each setup and seed
     estimate: Estimate
 
+    def change(self, method: Method, score: Estimate) -> Estimate | None:
+        """None for the reference itself."""
+        is_itself = set(self.methods) == {method}
+        return None if is_itself else intervals.difference(score, self.estimate)
+
 
 def reference(study: Study, setups: Sequence[Setup]) -> Reference | None:
     """Chosen without a look at the test searches."""

@@ -1,26 +1,28 @@
 """Which decider is best here, and by how much."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from osrank.metrics.intervals import Estimate, difference
+from osrank.metrics.intervals import Estimate
 from osrank.report import charts
 from osrank.report.blocks import (
     REFERENCE,
     Chart,
+    Entry,
     Row,
     Section,
     Table,
     change_entry,
     rate_entry,
 )
-from osrank.report.measures import FNIR, FPIR
-from osrank.report.study import Method, Study
+from osrank.report.measures import FNIR, FPIR, Metric
+from osrank.report.study import Method, Setup, Study
 from osrank.report.verdicts import Ranking, Reference, overall, rank, reference
-from osrank.report.words import capital, counted, listed, method_name, percent, span
+from osrank.report.words import capital, counted, levels_text, listed, method_name, percent, span
 
 _MOST_DRAWN = 16
 
@@ -48,62 +50,78 @@ def reference_text(study: Study, base: Reference) -> str:
     )
 
 
+def reference_entry(change: Estimate | None, metric: Metric) -> Entry:
+    return change_entry(change, metric.lower_is_better) if change else REFERENCE
+
+
 def _finding(study: Study, ranking: Ranking) -> str:
-    metric = study.headline.name
+    metric, several = study.headline.name, len(study.setups) > 1
     if not ranking.scores:
-        where = "in every setup" if len(study.setups) > 1 else "from these searches"
+        where = "in every setup" if several else "from these searches"
         return f"No decider can be ranked: none has a figure for {metric} {where}."
-    leader = method_name(ranking.leader)
-    mean = "mean " if len(study.setups) > 1 else ""
-    score = f"{mean}{metric} of {percent(ranking.scores[ranking.leader].value)}%"
+    leader, estimate = method_name(ranking.leader), ranking.scores[ranking.leader]
+    score = f"{metric} {'averages' if several else 'is'} {percent(estimate.value)}%"
     if not ranking.leads:
-        return f"{leader} has {score} (95% interval {span(ranking.scores[ranking.leader])})."
+        return f"{leader}: {score} (95% interval {span(estimate)})."
     second, lead = next(iter(ranking.leads.items()))
-    margin = (
-        f"{percent(lead.value)} points better than {method_name(second)} "
-        f"(95% interval {span(lead)})"
-    )
+    margin = f"{percent(lead.value)} points better than {method_name(second)}"
     if ranking.best:
-        return f"{leader} is best{' on average' if mean else ''}, with {score}: {margin}."
-    others = listed(map(method_name, ranking.level), 3)
-    if ranking.level == [second]:
-        others = "that one"
-    if lead.value < 1e-12:
-        margin = f"the same as {method_name(second)}"
-    return (
-        f"No decider is clearly best. {leader} leads with {score}, {margin}, "
-        f"but these data cannot tell it from {others}."
+        verdict = f"{leader} is best{' overall' if several else ''}"
+        return f"{verdict}. Its {score}, {margin} (95% interval {span(lead)})."
+    if percent(lead.value) == percent(0):
+        margin = f"level with {method_name(second)}"
+    finding = (
+        f"No decider is clearly best. {leader} leads: its {score}, {margin} "
+        f"(95% interval of the lead {span(lead)})."
     )
+    others = listed(map(method_name, ranking.level), 3)
+    return finding + ("" if ranking.level == [second] else f" It cannot be told from {others}.")
 
 
 def _scope(study: Study, ranking: Ranking) -> str:
     metric = study.headline
     seeds = sorted({len(cells) for cells in study.runs.values()})
-    text = f"{capital(metric.name)} is {metric.meaning}. "
     over = counted(seeds[-1], "seed") if len(seeds) == 1 else f"{seeds[0]} to {seeds[-1]} seeds"
+    fixed = [label for label in ("matcher", "group", "condition") if label not in study.factors]
+    text = f"{capital(metric.name)} is {metric.meaning}. "
     if len(study.setups) > 1:
+        varied = [f"{factor} ({_values(study, factor)})" for factor in study.setup_factors]
         text += (
-            f"These figures are plain means over {len(study.setups)} setups, which differ in "
-            f"{listed(study.setup_factors, 8)}, with {over} each. "
+            f"The overall figures are plain means over {len(study.setups)} setups, which differ "
+            f"in {listed(varied, 8)}, with {over} each. "
         )
     else:
-        text += f"These figures come from {over}. "
+        text += f"The figures come from {over}. "
+    if fixed:
+        text += f"Throughout, {listed(f'the {f} is {_values(study, f)}' for f in fixed)}. "
     absent = [method_name(method) for method in study.methods if method not in ranking.scores]
     if absent and ranking.scores:
         text += f"Not ranked, for want of a figure in some setup: {listed(absent)}."
-    return text
+    return text.strip()
+
+
+def _values(study: Study, factor: str) -> str:
+    return listed((cell.words[factor] for cell in study.cells if factor in cell.words), 6)
 
 
 def _setup_by_setup(study: Study) -> str:
-    wins = Counter(rank(study.scores(s, study.headline), study.headline).best for s in study.setups)
-    undecided = wins.pop(None, 0)
-    if not wins:
-        return "Taken one setup at a time, no decider is clearly best in any."
-    won = listed(
-        f"{method_name(method)} in {count}" for method, count in wins.most_common() if method
-    )
-    rest = f"; in the other {undecided} none is" if undecided else ""
-    return f"Taken one setup at a time, the clear best is {won}{rest}."
+    won: dict[Method | None, list[Setup]] = defaultdict(list)
+    for setup in study.setups:
+        won[rank(study.scores(setup, study.headline), study.headline).best].append(setup)
+    undecided = won.pop(None, [])
+    if not won:
+        return "Setup by setup, no decider is clearly best in any."
+
+    def where(setups: list[Setup]) -> str:
+        if len(study.setups) > 6 or any(len(setup) != 1 for setup in setups):
+            return f"in {len(setups)} of {len(study.setups)}"
+        return f"for {listed(map(levels_text, setups), 6)}"
+
+    wins = [
+        f"{method_name(method)} {where(won[method])}" for method in study.methods if method in won
+    ]
+    rest = f"; there is none {where(undecided)}" if undecided else ""
+    return f"Setup by setup, the clear best is {listed(wins)}{rest}."
 
 
 def _table(study: Study, ranking: Ranking, base: Reference | None) -> Table:
@@ -112,8 +130,7 @@ def _table(study: Study, ranking: Ranking, base: Reference | None) -> Table:
     def row(method: Method, score: Estimate) -> Row:
         entries = [rate_entry(score, best=method == ranking.best)]
         if base:
-            change = change_entry(difference(score, base.estimate), metric.lower_is_better)
-            entries.append(REFERENCE if set(base.methods) == {method} else change)
+            entries.append(reference_entry(base.change(method, score), metric))
         entries += [rate_entry(study.estimate(study.setups, method, m)) for m in (FPIR, FNIR)]
         return Row([method_name(method)], entries)
 
@@ -150,7 +167,7 @@ def _chart(study: Study, ranking: Ranking, base: Reference | None) -> Chart:
         axes.set_xlabel(f"{capital(metric.name)}, % ({better} is better)")
         if base:
             axes = charts.place(figure, left + width, 0.65, width - 0.3, height)
-            _dots(axes, [difference(score, base.estimate) for score in scores.values()], colours)
+            _dots(axes, [base.change(method, score) for method, score in scores.items()], colours)
             axes.axvline(0, color=charts.INK, linewidth=0.8)
             axes.set_yticks(range(len(names)), [""] * len(names))
             axes.set_xlabel("Paired difference from the reference, points")
@@ -158,16 +175,17 @@ def _chart(study: Study, ranking: Ranking, base: Reference | None) -> Chart:
 
     caption = (
         f"Bars are 95% intervals{_over(study)}. Blue marks the leader and those that cannot be "
-        "told from it. Bars can overlap where a lead is clear, since it is tested on paired searches."
+        "told from it. A lead is tested on paired searches, so it can be clear where bars overlap."
     )
     if len(ranking.scores) > len(scores):
         caption += f" The first {len(scores)} of {len(ranking.scores)} are drawn."
     return Chart("ranking", f"{capital(metric.name)} of each decider", caption, draw)
 
 
-def _dots(axes: Axes, estimates: list[Estimate], colours: list[str]) -> None:
+def _dots(axes: Axes, estimates: Sequence[Estimate | None], colours: list[str]) -> None:
+    """None, for the reference against itself, is a dot at zero."""
     places = np.arange(len(estimates))
-    lows, highs = 100 * np.array([estimate.interval() for estimate in estimates]).T
+    lows, highs = 100 * np.array([e.interval() if e else (0, 0) for e in estimates]).T
     axes.hlines(places, lows, highs, colours, linewidth=2)
-    axes.scatter([100 * estimate.value for estimate in estimates], places, 28, colours, zorder=3)
+    axes.scatter([100 * e.value if e else 0 for e in estimates], places, 28, colours, zorder=3)
     axes.set_ylim(len(estimates) - 0.5, -0.5)

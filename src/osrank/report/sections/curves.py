@@ -14,6 +14,8 @@ from osrank.report.study import Method, Setup, Study
 from osrank.report.words import listed, method_name
 
 _Curves = dict[Method, dict[Setup, Floats]]
+_Looks = dict[Method, charts.Look]
+_BORROW_THEIR_CANDIDATES = ("rank_mlp", "mean", "median")  # from the best image's score
 
 
 def curves(study: Study) -> Section | None:
@@ -23,16 +25,17 @@ def curves(study: Study) -> Section | None:
 
 
 def _trade_off(study: Study, shown: Panels) -> Chart | None:
-    lines, remark = _distinct(study, shown, lambda measured: measured.fnir_curve)
+    lines, looks, remark = _distinct(study, shown, lambda measured: measured.fnir_curve)
     if not lines:
         return None
     fpirs = 100 * np.array(FPIR_GRID)
     measurable = np.isfinite([curve for line in lines.values() for curve in line.values()]).any(0)
     lowest = min(fpirs[measurable][0], 10)
-    ticks = [tick for tick in (0.001, 0.01, 0.1, 1, 10, 100) if tick >= lowest]
+    marks = (2, 5, 10, 20, 50, 100) if lowest > 1 else (0.001, 0.01, 0.1, 1, 10, 100)
+    ticks = [tick for tick in marks if tick >= lowest]
 
     def draw() -> Figure:
-        figure = _draw(shown, lines, fpirs, "FPIR, % (log scale)", "FNIR, %", "log")
+        figure = _draw(shown, lines, looks, fpirs, "FPIR, % (log scale)", "FNIR, %", "log")
         for axes in figure.axes:
             axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
             axes.set_xlim(lowest, 100)
@@ -47,12 +50,12 @@ def _trade_off(study: Study, shown: Panels) -> Chart | None:
 
 
 def _cmc(study: Study, shown: Panels) -> Chart | None:
-    lines, remark = _distinct(study, shown, lambda measured: measured.cmc)
+    lines, looks, remark = _distinct(study, shown, lambda measured: measured.cmc)
     if not lines:
         return None
 
     def draw() -> Figure:
-        figure = _draw(shown, lines, CMC_RANKS.astype(float), "Rank", "Found, %", "linear")
+        figure = _draw(shown, lines, looks, CMC_RANKS.astype(float), "Rank", "Found, %", "linear")
         for axes in figure.axes:
             axes.set_xticks([1, 5, 10, 15, 20])
         return figure
@@ -66,11 +69,11 @@ def _cmc(study: Study, shown: Panels) -> Chart | None:
 
 def _distinct(
     study: Study, shown: Panels, curve_of: Callable[[Measured], Floats]
-) -> tuple[_Curves, str]:
+) -> tuple[_Curves, _Looks, str]:
     """Each method's curves, less those that repeat an earlier method's, and a remark on that."""
     lines: _Curves = {}
     twins: dict[bytes, list[Method]] = {}
-    for method in study.methods:
+    for method in sorted(study.methods, key=lambda m: m.decider in _BORROW_THEIR_CANDIDATES):
         line = {
             setup: np.mean([curve_of(measured) for measured in seeds], axis=0)
             for setup in shown.setups
@@ -80,17 +83,17 @@ def _distinct(
             same = twins.setdefault(repr(list(line)).encode() + np.array([*line.values()]).data, [])
             same.append(method)
             lines[same[0]] = line
-    methods, remark = choose_series(study, list(lines))
+    looks, remark = choose_series(study, list(lines))
     for first, *others in twins.values():
-        if others and first in methods:
+        if others and first in looks:
             remark += f" {method_name(first)} also stands for {listed(map(method_name, others))}."
-    return {method: lines[method] for method in methods}, remark
+    return {method: lines[method] for method in looks}, looks, remark
 
 
 def _draw(
-    shown: Panels, lines: _Curves, xs: Floats, x_label: str, y_label: str, scale: str
+    shown: Panels, lines: _Curves, looks: _Looks, xs: Floats, x_label: str, y_label: str, scale: str
 ) -> Figure:
-    looks = {method: charts.look(index) | {"marker": ""} for index, method in enumerate(lines)}
+    looks = {method: look | {"marker": ""} for method, look in looks.items()}
     legend = {method_name(method): look for method, look in looks.items()}
     figure, panels = charts.panels(shown.titles, x_label, y_label, legend, shown.columns, False)
     for setup, axes in zip(shown.setups, panels, strict=True):

@@ -8,7 +8,7 @@ from osrank.report.blocks import Entry, Section, Table, pivot, rate_entry
 from osrank.report.factors import OWN_TRAINING_SET, Levels, without
 from osrank.report.measures import ACCURACY
 from osrank.report.study import Method, Setup, Study
-from osrank.report.words import levels_text, method_name
+from osrank.report.words import method_name
 from osrank.results.records import CellResult
 
 _GRID = ("matcher", "group", "condition")
@@ -80,9 +80,9 @@ def _tables_3(study: Study) -> Iterator[Table]:
             if (setup, method) in study.runs
         ]
         caption = _UNITS + (_BESIDE + _ON_TABLE_3 if _any_printed(entries) else "")
-        yield pivot(
-            name, f"Methods compared on {levels_text(part)} (Table 3)", caption, entries, across
-        )
+        title = f"Methods compared (Table 3): {', '.join(map(' '.join, part))}"
+        repeats_results = len(parts) == 1 and not _any_printed(entries)
+        yield pivot(name, title, caption, entries, across, folded=repeats_results)
 
 
 def _row(method: Method) -> Levels:

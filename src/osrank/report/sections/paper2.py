@@ -135,7 +135,7 @@ def _nac_gain(cells: list[Cell]) -> Entry:
 
 
 def _figure_2(study: Study) -> Chart | None:
-    """Tuning sees only the gallery, so neither the condition nor a decider's settings bear on it."""
+    """Tuning sees only the gallery, so the condition and the deciders do not bear on it."""
     idle = ("condition", "nac", "mlp", "adapted")
     factors = [factor for factor in study.factors if factor.partition(".")[0] not in idle]
     lines = {

@@ -4,19 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from osrank.metrics.intervals import difference
 from osrank.report.blocks import (
-    REFERENCE,
     Chart,
     Entry,
     Section,
     Table,
-    change_entry,
     pivot,
     rate_entry,
 )
 from osrank.report.factors import Levels
-from osrank.report.sections.answer import reference_text
+from osrank.report.sections.answer import reference_entry, reference_text
 from osrank.report.sections.heatmap import heat_map
 from osrank.report.study import Method, Setup, Study
 from osrank.report.verdicts import rank, reference
@@ -75,9 +72,7 @@ def _differences(study: Study) -> Table | None:
     def entries() -> _Entries:
         for setup, base in bases.items():
             for method, score in study.scores(setup, metric).items():
-                entry = change_entry(difference(score, base.estimate), metric.lower_is_better)
-                is_base = set(base.methods) == {method}
-                yield _place(setup, method), REFERENCE if is_base else entry
+                yield _place(setup, method), reference_entry(base.change(method, score), metric)
 
     return pivot(
         "differences",

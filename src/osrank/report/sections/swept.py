@@ -19,7 +19,7 @@ from osrank.report.study import Method, Setup, Study
 from osrank.report.words import capital, method_name
 
 _HAVE_OTHER_SECTIONS = ("dataset", "protocol", "matcher", "group", "condition", "finetune")
-_OWN = "none is the tested cell's own."
+_OWN = "A value of none stands for the tested cell's own."
 # A title, an axis label and a remark, by factor and then by protocol.
 _KNOWN = {
     ("protocol.enrolled", "inout"): (
@@ -64,9 +64,7 @@ def _section(study: Study, factor: str) -> Section | None:
     if not lines:
         return None
     title, axis, remark = _KNOWN.get((factor, study.protocol), (f"Varying {factor}", factor, ""))
-    text = f"{capital(metric.name)} as {factor} changes, with all else held fixed."
-    if remark:
-        text += f" {remark}" if remark != _OWN else f" A value of {remark}"
+    text = f"{capital(metric.name)} as {factor} changes, with all else held fixed. {remark}".strip()
     chart = _chart(study, factor, metric, lines, axis)
     return Section(title, [text, chart, *_tables(factor, metric, lines)])
 
@@ -133,10 +131,7 @@ def _chart(study: Study, factor: str, metric: Metric, lines: _Lines, axis: str) 
     shown = choose_panels(study, list(dict.fromkeys(setup for setup, _ in lines)))
     methods, remark = choose_series(study, list(dict.fromkeys(method for _, method in lines)))
     numeric = all(point.x is not None for points in lines.values() for point in points)
-    looks = {
-        method: charts.look(index) | ({} if numeric else {"linestyle": ""})
-        for index, method in enumerate(methods)
-    }
+    looks = {m: look | ({} if numeric else {"linestyle": ""}) for m, look in methods.items()}
 
     def draw() -> Figure:
         legend = {method_name(method): look for method, look in looks.items()}
