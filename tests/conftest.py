@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -41,3 +42,26 @@ def plain_logging(monkeypatch):
     logger = logging.getLogger("osrank")
     monkeypatch.setattr(logger, "handlers", [])
     monkeypatch.setattr(logger, "propagate", True)
+
+
+@pytest.fixture(scope="session")
+def few_photos(shared, tmp_path_factory):
+    """Six real photos of each of twelve subjects, a folder for each."""
+    root = tmp_path_factory.mktemp("photos")
+    subjects = [sorted(folder.iterdir()) for folder in sorted((shared / "lfw/images").iterdir())]
+    for photos in [photos for photos in subjects if len(photos) >= 6][:12]:
+        (root / photos[0].parent.name).mkdir()
+        for photo in photos[:6]:
+            shutil.copyfile(photo, root / photo.parent.name / photo.name)
+    return root
+
+
+@pytest.fixture(scope="session")
+def photo_settings(shared):
+    """Overrides for a folder of photos with the small real models."""
+    return (
+        "dataset=folders",
+        f"align.weights={shared}/models/face_detection_yunet_2023mar.onnx",
+        "matcher=onnx",
+        f"matcher.weights={shared}/models/mobilefacenet_ms1m.onnx",
+    )

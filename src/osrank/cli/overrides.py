@@ -7,9 +7,11 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 _PATHS = re.compile(
     r"out|weights\.\w+|tracking\.uri"
-    r"|\w+\.(root|path|weights|tuned|roles|labels|table|meta|landmarks)"
+    r"|\w+\.(root|path|weights|tuned|roles|labels|table|crops|landmarks)"
 )
-_NAMES = re.compile(r"group|tracking\.experiment|\w+\.(name|train_group|train_condition)")
+_NAMES = re.compile(
+    r"group|tracking\.experiment|dataset\.columns\.\w+|\w+\.(name|train_group|train_condition)"
+)
 _SWEEP_FUNCTION = re.compile(r"(choice|glob|range|sort|shuffle)\(.*\)")
 
 

@@ -15,6 +15,7 @@ from osrank.datamodules.embeddings import EmbeddingDataModule
 from osrank.deciders.catalogue import build_decider
 from osrank.deciders.contract import Decider, Training
 from osrank.deciders.rank_classifier import RankClassifier
+from osrank.deciders.thresholded import Thresholded
 from osrank.embeddings.contract import VectorSource
 from osrank.embeddings.photos import PhotoVectors
 from osrank.experiments import evaluation
@@ -101,7 +102,7 @@ class Cell:
             if decider := self._fit(name, training):
                 answers[name] = evaluation.answer(decider, trial, searches)
                 metrics[name] = evaluation.measure(answers[name], trial) | shared
-                if training.searches is not None:
+                if isinstance(decider, Thresholded) and training.searches is not None:
                     accuracy = evaluation.training_accuracy(decider, training.searches)
                     metrics[name]["train_accuracy"] = accuracy
                 if answers[name].accepted is None:

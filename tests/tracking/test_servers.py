@@ -1,0 +1,105 @@
+"""Sweeps against real servers: MLflow's UI, PostgreSQL and Slurm."""
+
+import os
+import signal
+import subprocess
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+
+from tests.browser import chromium_page
+from tests.commands import OSRANK, assert_refused, in_process, osrank
+from tests.servers import mlflow_server, postgres, serving, slurm
+from tests.sweeps import SMALL, free_port, listening, read_csv, run_ok, tracked, wait_until
+
+SWEEP = ("-m", *SMALL, "decider=rank_mlp,fusion_tuned", "condition=original,blur", "out=study")
+
+
+def test_runs_can_be_filtered_and_compared_in_the_ui(tmp_path):
+    run_ok(*SWEEP, "matcher=sim_weak,sim_good", cwd=tmp_path)
+    port = free_port()
+    command = [*OSRANK, "ui", "--no-browser", "--port", port]
+    options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "text": True}
+    with serving(command, lambda: listening(port), **options) as ui, chromium_page() as page:
+        family = psutil.Process(ui.pid).children(recursive=True)
+        bound = [c.laddr for p in family for c in p.net_connections() if c.status == "LISTEN"]
+        assert set(bound) == {("127.0.0.1", port)}
+
+        hosts = set()
+        page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
+        page.set_default_timeout(120_000)
+        page.goto(next(line for line in ui.stdout if line.startswith("Runs:")).split()[1])
+        page.get_by_role("link", name="study (summary, simulated)").wait_for()
+
+        search = page.get_by_placeholder("metrics.rmse")
+        search.fill("params.condition = 'blur' and params.group = 'cf'")
+        search.press("Enter")
+        page.get_by_role("link", name="cf original sim_good").wait_for(state="detached")
+        page.keyboard.press("Escape")
+        for matcher in ("sim_weak", "sim_good"):
+            row = page.get_by_role("row").filter(has_text=f"simulated cf blur {matcher}")
+            row.get_by_role("checkbox").check()
+        page.get_by_role("button", name="Compare").click()
+        page.get_by_text("Comparing 2 Runs").wait_for()
+        page.get_by_text("rank_mlp/accuracy").first.wait_for(state="attached")
+        page.screenshot(path=tmp_path / "compare.png")
+        assert hosts <= {"127.0.0.1", None}
+
+        ui.terminate()
+        wait_until(lambda: not listening(port), seconds=60)
+
+
+def test_the_ui_says_when_there_are_no_runs(tmp_path):
+    assert_refused(in_process("ui", cwd=tmp_path), "no runs", "osrank run")
+
+
+def test_a_server_that_goes_away_loses_no_work(tmp_path):
+    port = free_port()
+    uri, server = f"http://127.0.0.1:{port}", (f"sqlite:///{tmp_path}/s.db", tmp_path / "art", port)
+    sweep = (*SWEEP, "seed=0,1", f"tracking.uri={uri}")
+    with mlflow_server(*server) as first:
+        command = [*OSRANK, "run", *sweep]
+        running = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+        wait_until(lambda: any(tmp_path.glob("study/cells/*/result.json")))
+        os.killpg(first.pid, signal.SIGKILL)
+    _, messages = running.communicate(timeout=300)
+    done = subprocess.CompletedProcess(command, running.returncode, "", messages)
+    assert_refused(done, f"cannot use MLflow at 127.0.0.1:{port}", "results are kept")
+    assert len(read_csv(tmp_path / "study" / "results.csv")) == 8
+
+    with mlflow_server(*server):
+        assert run_ok(*sweep, cwd=tmp_path).stderr.count("already done") == 4
+        statuses = [run.info.status for run in tracked(tmp_path, uri)]
+    assert statuses.count("FINISHED") == 4
+    assert "RUNNING" not in statuses
+
+
+@pytest.mark.slow
+def test_a_parallel_sweep_on_a_server_with_postgresql(tmp_path):
+    port = free_port()
+    uri, launcher = f"http://127.0.0.1:{port}", ("hydra/launcher=joblib", "hydra.launcher.n_jobs=4")
+    with postgres() as database, mlflow_server(database, tmp_path / "art", port):
+        done = osrank(
+            "run", *SWEEP, "seed=range(4)", *launcher, f"tracking.uri={uri}", cwd=tmp_path
+        )
+        assert done.returncode == 0, done.stderr
+        assert [run.info.status for run in tracked(tmp_path, uri)] == ["FINISHED"] * 8
+    assert len(list((tmp_path / "art").rglob("rank_mlp.safetensors"))) == 8
+    assert not (tmp_path / "outputs").exists()
+
+
+@pytest.mark.slow
+def test_shards_and_cells_run_on_slurm(tmp_path, few_photos, photo_settings, empty_cache):
+    port = free_port()
+    uri, store = f"http://127.0.0.1:{port}", f"sqlite:///{tmp_path}/s.db"
+    sweep = ("-m", *photo_settings, f"dataset.root={few_photos}", "condition=original,blur")
+    on_cluster = (*sweep, "hydra/launcher=slurm_cpu", f"tracking.uri={uri}", "out=cluster")
+    with slurm() as env, mlflow_server(store, tmp_path / "art", port):
+        for command in (("embed", "--shards", 2), ("run",)):
+            done = osrank(*command, *on_cluster, cwd=tmp_path, env=env)
+            assert done.returncode == 0, done.stderr
+        assert [run.info.status for run in tracked(tmp_path, uri)] == ["FINISHED"] * 2
+    assert len(list((tmp_path / "cluster").rglob("*_log.out"))) == 2 + 2 + 2
+    run_ok(*sweep, "out=local", cwd=tmp_path)
+    assert read_csv(tmp_path / "cluster/results.csv") == read_csv(tmp_path / "local/results.csv")
