@@ -34,20 +34,23 @@ def grid(fixed=None, **swept):
 
 
 def save_sweep(path, cells=({},), *, name="trial", finished=None, **options):
-    """Save a sweep of which the first `finished` cells ran. Options are those of `save_cell`."""
+    """Save a sweep of which the first `finished` cells ran.
+
+    Options are those of `save_cell`, and each may be a function of a cell's settings.
+    """
     planned = [plan_cell(settings) for settings in cells]
     folder = SweepFolder(path)
     folder.save_plan(Plan(name=name, cells=planned))
     for cell in planned[:finished]:
-        save_cell(folder, cell, **options)
+        chosen = {key: o(cell.settings) if callable(o) else o for key, o in options.items()}
+        save_cell(folder, cell, **chosen)
     return path
 
 
 def plan_cell(settings):
     labels = {label: settings.get(label, DEFAULTS[label]) for label in LABELS}
     kinds = {f"{label}.kind": labels[label] for label in LABELS if label not in ("group", "seed")}
-    rest = {key: value for key, value in settings.items() if key not in kinds and key not in LABELS}
-    settings = {"group": labels["group"], "seed": labels["seed"], **kinds, **settings, **rest}
+    settings = {"group": labels["group"], "seed": labels["seed"], **kinds, **settings}
     digest = hashlib.sha256(repr(sorted(settings.items())).encode()).hexdigest()[:12]
     return PlannedCell(id=digest, labels=labels, settings=settings)
 
@@ -57,9 +60,8 @@ def save_cell(
 ):
     """Each subject is searched twice. A decider's skill is how far mated scores lie above the rest.
 
-    `skills` may be a function of the settings, and `groups` maps a name to its share of the skill.
+    `groups` maps a name to its share of the skill.
     """
-    skills = skills(cell.settings) if callable(skills) else skills
     groups = groups or {cell.labels["group"]: 1}
     subject, mated = np.repeat(np.arange(subjects), 2), np.tile([True, False], subjects)
     group_of = subject % len(groups)
@@ -93,7 +95,6 @@ def save_cell(
 
 
 def save_searches(folder, cell, columns, metrics, simulated=False, **fields):
-    fields = {key: f(cell.settings) if callable(f) else f for key, f in fields.items()}
     result = CellResult(
         **dict(cell), simulated=simulated, inputs="d" * 64, metrics=metrics, **fields
     )
