@@ -81,7 +81,7 @@ def read_landmarks(table: Table) -> list[tuple[float, ...] | None]:
         return f"{table.where(cell % len(table))}, column {POINTS[cell // len(table)]!r}"
 
     points = parse_numbers(cells, where).reshape(len(POINTS), -1).T
-    whole = np.isfinite(points).all(axis=1)
+    whole = np.isfinite(points.sum(axis=1))
     return [tuple(row.tolist()) if ok else None for row, ok in zip(points, whole, strict=True)]
 
 

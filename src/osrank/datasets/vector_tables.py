@@ -81,7 +81,8 @@ def numbered_columns(names: Sequence[str]) -> list[int]:
     if len(runs.get("x", ())) == len(runs.get("y", ())):
         runs.pop("x", None)
         runs.pop("y", None)
-    run = sorted(max(runs.values(), key=len, default=[]))
+    longest = max(runs.values(), key=len, default=[])
+    run = sorted(longest)
     numbers = [number for number, _ in run]
     whole = len(run) > 1 and numbers[0] < 2 and numbers == list(range(numbers[0], numbers[-1] + 1))
     return [index for _, index in run] if whole else []

@@ -92,6 +92,10 @@ def _walk(
     return None
 
 
+def _loose(name: str) -> str:
+    return f"/{as_key(name).casefold()}"  # the slash keeps it apart from every exact name
+
+
 class FileLocator:
     """Finds the files that a table names, whatever their letter case or Unicode form.
 
@@ -116,7 +120,7 @@ class FileLocator:
         if folder is None:
             return None
         listing = self._listing(folder)
-        found = listing.get(name) or listing.get(as_key(name).casefold())
+        found = listing.get(name) or listing.get(_loose(name))
         return f"{folder}/{found}" if found else None
 
     def _listing(self, folder: str) -> dict[str, str | None]:
@@ -127,7 +131,7 @@ class FileLocator:
                 names = []
             listing: dict[str, str | None] = {"..": ".."}
             for name in names:
-                loose = as_key(name).casefold()
+                loose = _loose(name)
                 listing[loose] = None if loose in listing else name  # two fit, so neither does
             listing.update((as_key(name), name) for name in names)
             listing.update((name, name) for name in names)

@@ -77,7 +77,7 @@ def _group_table(groups: Mapping[str, Counter[str]], dated: bool) -> Iterator[st
 
 def _labels(dataset: "Dataset", samples: Sequence["Sample"]) -> Iterator[str]:
     conditions = Counter(sample.condition for sample in samples)
-    tallies = {
+    tallies: dict[str, Mapping[str, int]] = {
         "Conditions": conditions if len(conditions) > 1 else {},
         "Roles": Counter(sample.role for sample in samples if sample.role),
         "Templates": {name: len(ids) for name, ids in dataset.template_lists.items()},
