@@ -1,13 +1,17 @@
 """Extraction with a cold cache, against the bare network and against a plain loop.
 
-Both sides get the same threads. They take turns, and the best round of each counts.
+Both sides get the same threads. They take turns, and the best round of each counts. osrank's
+time includes opening its models and the baselines' does not; imports are left out of both.
+With --cache, it times screening and the cache alone, on tiny images and a stand-in network.
 """
 
 import argparse
 import os
+import resource
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -15,14 +19,17 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
+from osrank.align.aligners import load_aligner
 from osrank.align.settings import AlignSettings, NoAlign, Yunet
 from osrank.align.warping import template_matrix
 from osrank.core.arrays import Pixels, Vectors, unit
 from osrank.core.hardware import thread_budget
 from osrank.core.records import Dataset, Sample
 from osrank.degrade.settings import Blur, Condition, Downsample, Original
+from osrank.embeddings.photos import PhotoVectors
 from osrank.embeddings.sources import open_photos
 from osrank.files.images import FileImage
+from osrank.matchers.contract import MatcherInfo
 from osrank.matchers.settings import Onnx
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -131,11 +138,55 @@ def ready_crops(paths: Sequence[Path], detector: cv2.FaceDetectorYN, rounds: int
         )
 
 
+@dataclass(frozen=True, slots=True)
+class NumberedImage:
+    """Four pixels that spell out a number."""
+
+    number: int
+
+    def read(self) -> bytes:
+        return b"P6 2 2 255 " + self.number.to_bytes(12)
+
+    def stamp(self) -> str:
+        return str(self.number)
+
+
+class FreeMatcher:
+    info, input_size = MatcherInfo("free", "free"), 2
+
+    def check(self) -> None:
+        pass
+
+    def embed(self, crops: Pixels) -> Vectors:
+        return np.ones((len(crops), 512), np.float32)
+
+
+def cache_alone(count: int) -> None:
+    samples = [Sample(str(i), str(i // 5), NumberedImage(i)) for i in range(count)]
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["OSRANK_CACHE"] = cache
+        for state in ("cold", "warm"):
+            start = time.process_time()
+            source = PhotoVectors(Dataset("tiny", samples), load_aligner(NoAlign()), FreeMatcher())
+            source.vectors(source.screen(samples).samples, [Original()], 0)
+            seconds = time.process_time() - start
+            print(
+                f"{count:,} images, {state}: {seconds:.1f} CPU s, {1e6 * seconds / count:.0f} us each"
+            )
+        sizes = [path.stat().st_size for path in Path(cache).glob("*/*")]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    print(f"  {len(sizes)} files, {sum(sizes) >> 20} MiB on disk, {peak} MiB of memory at most")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--crops", type=int, default=600, help="a third as many photos are used")
+    parser.add_argument("--crops", type=int, default=450, help="a third as many photos are used")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cache", type=int, metavar="IMAGES", help="such as 127000")
     arguments = parser.parse_args()
+    if arguments.cache:
+        cache_alone(arguments.cache)
+        return
     paths = sorted((SHARED / "lfw/images").glob("*/*.jpg"))[: arguments.crops]
     print(f"{thread_budget()} threads, {MATCHER.name}")
     cv2.setNumThreads(thread_budget())

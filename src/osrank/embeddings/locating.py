@@ -73,7 +73,8 @@ class Locator:
                         self._known[sample] = Located(b"", _failed(content.reason))
                 bar.update(len(some))
         job, make = partial(self._job, readable), partial(self._search, readable)
-        for done in obtain(Task("Finding faces", self._faces, job, make, batch=8), len(readable)):
+        task = Task("Finding faces", self._faces, job, self._aligner.check, make, batch=8)
+        for done in obtain(task, len(readable)):
             sample, content = readable[done.index]
             self._known[sample] = Located(content, done.values[done.identity])
         return [self._known[sample] for sample in samples]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -170,7 +170,15 @@ class PhotoVectors:
             for (each, key, _), row in zip(views, rows, strict=True):
                 each.values[key] = row.astype("<f4").tobytes()
 
-        return obtain(Task("Embedding", self._store, job, make, self._photos_at_once), len(samples))
+        prepare = partial(self._warm_up, conditions)
+        task = Task("Embedding", self._store, job, prepare, make, self._photos_at_once)
+        return obtain(task, len(samples))
+
+    def _warm_up(self, conditions: Sequence[Condition]) -> None:
+        """Do the late imports before the workers start: two threads importing torch can clash."""
+        self._network.check()
+        for condition in conditions:
+            degrade(np.zeros((SIDE, SIDE, 3), np.uint8), condition, seed=0)
 
 
 def _tag(condition: Condition, seed: int) -> bytes:

@@ -45,6 +45,7 @@ class Task:
     description: str
     store: Store
     job: Callable[[int], Job]  # an image's job, with no values yet
+    prepare: Callable[[], None]  # runs once, in the calling thread, if anything is missing
     make: Callable[[list[Job]], None]  # adds their missing values; runs in several threads
     batch: int
 
@@ -61,6 +62,7 @@ def obtain(task: Task, count: int) -> Iterator[Job]:
     if not waiting:
         return
     with closing(_Claims(task.store)) as claims, progress(task.description, len(waiting)) as bar:
+        task.prepare()
         last_progress = time.monotonic()
         while waiting:
             busy: list[int] = []

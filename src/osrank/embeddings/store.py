@@ -45,6 +45,7 @@ class Store:
 
     def __init__(self, name: str) -> None:
         self.path = cache_folder().absolute() / _FOLDER / f"{name}.sqlite"
+        self._warned = False
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         """The values that are there and whole."""
@@ -61,8 +62,9 @@ class Store:
         with self.explained():
             rows = self._attempt(select) if keys and self.path.exists() else []
         whole = [row[:2] for row in _whole(rows)]
-        if len(whole) < len(rows):
-            log.warning("%d damaged in %s; making them again", len(rows) - len(whole), self.path)
+        if len(whole) < len(rows) and not self._warned:
+            log.warning("The cache %s holds damaged entries; making them again", self.path)
+            self._warned = True
         return dict(whole)
 
     def put(self, values: Mapping[bytes, bytes]) -> None:
