@@ -26,6 +26,7 @@ class Training:
     searches: Searches | None = None  # labelled searches; only paper 1's protocol has them
     units: Ints | None = None  # those searches that share a number stay in one fold
     strangers: Mapping[str, Vectors] = field(default_factory=dict)  # unit vectors, by condition
+    wrecks: Vectors | None = None  # `wrecks.wreck_vectors(matcher)`, where there is a network
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Decisions:
     threshold: Floats  # of each search; NaN where the decider cannot know
     # A calibrated decider also explains each search:
     stranger_share: Floats | None = None  # estimated share of strangers who score this high
-    condition: Sequence[str] | None = None  # the likely one; None unless the scorer tells
+    condition: Sequence[str] | None = None  # the likely one; None unless there are several
     method: Sequence[str] | None = None  # what gave the score; None unless the scorer has several
     doubt: Sequence[str] | None = None  # why the threshold is NaN; empty where it is not
 

@@ -31,12 +31,12 @@ class RankClassifier:
         self.models: dict[int, TrainedMlp] = {}  # by number of ranks
 
     def fit(self, training: Training) -> None:
-        gallery, self.seed = training.gallery, training.seed
-        self.trained_on = np.zeros(len(gallery.sizes), bool)  # must not calibrate it as well
+        self.seed = training.seed
+        self.trained_on = np.zeros(0, np.int64)  # gallery images that must not calibrate it too
         if training.searches is None:
-            searches = _gallery_searches(training)
+            self.trained_on = _training_images(training)
+            searches = _both_searches(training.gallery, self.trained_on)
             units = searches.probes.own[searches.probe]
-            self.trained_on[units] = True
             # Ranks are coarse: over 1% of strangers can share the very best pattern.
             self.tie_break = TIE_BREAK
         else:
@@ -151,17 +151,23 @@ def _balanced(usable: Mask, mated: Mask, random: np.random.Generator) -> Ints:
     return np.sort(np.concatenate([rows[: min(map(len, kinds))] for rows in kinds]))
 
 
-def _gallery_searches(training: Training) -> Searches:
-    """Both searches for images of half the subjects; the other half are left to calibrate."""
+def _training_images(training: Training) -> Ints:
+    """Up to half of each subject's images; the others are left to calibrate."""
     gallery, random = training.gallery, generator(training.seed, "rank training")
-    able = random.permutation(np.flatnonzero(training.subjects & training.unseen))
-    able = able[gallery.sizes[able] >= 3]  # the probe, the top image and one to rank
-    chosen = able[: min((len(able) + 1) // 2, MOST_PROBES // (MOST_RANKS + 1))]
-    if not len(chosen) or len(gallery.sizes) < 2:
+    large = gallery.sizes >= 3  # the probe, the top image and one to rank
+    able = np.flatnonzero(training.subjects & training.unseen & large)
+    if not len(able) or len(gallery.sizes) < 2:
         raise OsrankError(_too_small(labelled=False))
-    images = np.concatenate(
-        [gallery.bounds[s] + random.permutation(gallery.sizes[s])[: MOST_RANKS + 1] for s in chosen]
-    )
+    images: list[int] = []
+    for subject in random.permutation(able)[:MOST_PROBES]:
+        size = gallery.sizes[subject]
+        places = random.permutation(size)[: min(size // 2, MOST_RANKS + 1)]
+        images.extend(gallery.bounds[subject] + places)
+    return np.sort(random.permutation(images)[:MOST_PROBES])
+
+
+def _both_searches(gallery: Enrolled, images: Ints) -> Searches:
+    """Each image searches with its subject's other images enrolled, and without them."""
     probes = Probes(gallery, gallery.vectors[images], gallery.subject_of[images], images)
     count = len(images)
     return Searches(probes, np.tile(np.arange(count), 2), np.arange(2 * count) < count)
