@@ -39,6 +39,7 @@ AS_SAVED = {
     "case of the paths": lambda text: text.replace("img/", "IMG/"),
     "case of a subject": lambda text: text.replace(",José,", ",JOSÉ,"),
     "a row of totals": lambda text: text + "Total,5\n",
+    "typed codes": lambda text: text.replace("CM,2020", "ＣＭ.,2020"),
     "no role for sunglasses": lambda text: text.replace(",probe", ","),
     "rows reversed": lambda text: lines(text.splitlines()[0], *text.splitlines()[:0:-1]),
 }

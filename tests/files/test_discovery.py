@@ -43,6 +43,8 @@ def test_a_key_is_valid_text_in_one_form():
     assert as_key("Jose\u0301\\a.jpg") == "José/a.jpg"
     assert as_key(os.fsdecode(b"Jos\xe9.jpg")) != as_key(os.fsdecode(b"Jos\xe8.jpg"))
     assert as_key(os.fsdecode(b"Jos\xe9.jpg")).isascii()
+    as_listed_in_an_ascii_locale = "José".encode().decode("ascii", "surrogateescape")
+    assert as_key(as_listed_in_an_ascii_locale) == "José"
 
 
 def test_a_named_file_is_found_in_another_case_or_form_only_if_one_fits(tmp_path):

@@ -16,7 +16,7 @@ def as_key(name: str) -> str:
 
 
 def natural(name: str) -> tuple[list[str | int], str]:
-    """A sort key that puts `2.jpg` before `10.jpg`; several times cheaper than natsort's."""
+    """A sort key that puts `2.jpg` before `10.jpg`; ties are broken by the text."""
     parts: list[str | int] = list(pieces := _NUMBERS.split(name))
     parts[1::2] = map(int, pieces[1::2])
     return parts, name
