@@ -1,0 +1,1 @@
+"""What `enrol`, `identify` and `gallery` share: their arguments and their output."""

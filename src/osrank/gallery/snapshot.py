@@ -1,0 +1,104 @@
+"""One state of a gallery, laid out for search. Each part is read when it is first needed."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from osrank.core.arrays import Ints, Vectors
+from osrank.core.hardware import Device
+from osrank.core.records import ORIGINAL
+from osrank.gallery.manifest import TUNED, Manifest
+from osrank.gallery.segments import STRANGER, read_crops, read_records, read_vectors
+from osrank.gallery.store import Store
+from osrank.search.enrolled import Enrolled
+
+
+class Snapshot:
+    """Images are sorted, so that no answer depends on the order of enrolment."""
+
+    def __init__(self, store: Store, manifest: Manifest, device: Device) -> None:
+        for blob in manifest.blobs():
+            store.check_size(blob)
+        self.store, self.manifest, self._device = store, manifest, device
+        stored = [record for part in manifest.segments for record in read_records(store, part)]
+        order = sorted(range(len(stored)), key=stored.__getitem__)
+        self._place: Ints = np.argsort(np.array(order, np.int64))  # of each stored row
+        sizes = Counter(stored[row].subject for row in order)
+        self.strangers = [stored[row] for row in order[: sizes.pop(STRANGER, 0)]]
+        self.records = [stored[row] for row in order[len(self.strangers) :]]
+        self.sizes: dict[str, int] = dict(sizes)
+        self.subjects = list(sizes)
+
+    @cached_property
+    def groups(self) -> dict[str, str]:
+        return {record.subject: record.group for record in self.records if record.group}
+
+    @property
+    def conditions(self) -> list[str]:
+        return list(self.manifest.recipe.conditions)
+
+    @cached_property
+    def enrolled(self) -> Enrolled:
+        return Enrolled(
+            vectors=self.vectors(ORIGINAL),
+            sizes=np.array(list(self.sizes.values()), np.int64),
+            groups=[self.groups.get(name, "") for name in self.subjects] if self.groups else (),
+            copies=_Copies(self),
+            device=self._device,
+        )
+
+    def vectors(self, condition: str) -> Vectors:
+        """Of `records`."""
+        return self._gather(condition, len(self.strangers), len(self.records))
+
+    def stranger_vectors(self) -> dict[str, Vectors]:
+        count = len(self.strangers)
+        return {name: self._gather(name, 0, count) for name in self.conditions if count}
+
+    def crops(self, digests: Iterable[str]) -> dict[str, bytes]:
+        """The PNG of each of these images that has one."""
+        wanted, found = set(digests), {}
+        for segment in self.manifest.segments:
+            held = (
+                [r.digest for r in read_records(self.store, segment)] if segment.crops.size else []
+            )
+            if not wanted.isdisjoint(held):
+                crops = zip(held, read_crops(self.store, segment), strict=True)
+                found |= {digest: crop for digest, crop in crops if crop and digest in wanted}
+        return found
+
+    def _gather(self, condition: str, first: int, count: int) -> Vectors:
+        column = TUNED + condition if self.manifest.tuning else condition
+        gathered = np.empty((count, self.manifest.recipe.width), np.float32)
+        start = 0
+        for segment in self.manifest.segments:
+            places = self._place[start : start + segment.count] - first
+            start += segment.count
+            wanted = (places >= 0) & (places < count)
+            if wanted.any():
+                gathered[places[wanted]] = read_vectors(self.store, segment, column)[wanted]
+        return gathered
+
+
+class _Copies(Mapping[str, Vectors]):
+    """The degraded copies, which a saved calibration never asks for."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._names = [name for name in snapshot.conditions if name != ORIGINAL]
+        self._read: dict[str, Vectors] = {}
+
+    def __getitem__(self, name: str) -> Vectors:
+        if name not in self._names:
+            raise KeyError(name)
+        if name not in self._read:
+            self._read[name] = self._snapshot.vectors(name)
+        return self._read[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)

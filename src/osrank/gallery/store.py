@@ -1,0 +1,192 @@
+"""A gallery's folder: checked reads, and writes that happen whole or not at all.
+
+A writer takes the lock, adds files to `data/`, replaces the manifest, and then deletes every file
+that the manifest does not name. A reader takes no lock, and starts again if a file has gone.
+"""
+
+import hashlib
+import json
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from osrank.core.errors import OsrankError
+from osrank.core.hashing import digest
+from osrank.files.atomic import write_atomically
+from osrank.gallery.manifest import FORMAT, Blob, Manifest
+
+log = logging.getLogger(__name__)
+
+MANIFEST = "gallery.json"
+LOCK = "gallery.lock"
+DRAFTS = ".*.partial"  # what an atomic write leaves when it is killed
+
+
+class DamagedError(OsrankError):
+    def __init__(self, path: Path, fault: str) -> None:
+        super().__init__(
+            f"the gallery is damaged: {path} {fault}; restore the folder from a backup, "
+            "or enrol again into a new one"
+        )
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._data = folder / "data"
+        self._derived = folder / "derived"
+        self._parsed: tuple[bytes, Manifest] | None = None
+
+    def exists(self) -> bool:
+        return (self.folder / MANIFEST).exists()
+
+    def manifest(self) -> Manifest:
+        """The latest commit."""
+        path = self.folder / MANIFEST
+        try:
+            text = path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError) as error:
+            if any(self._data.glob("[0-9a-f]" * 64)):
+                raise DamagedError(path, "is missing") from error
+            raise OsrankError(
+                f"there is no gallery at {self.folder}; make one with 'osrank enrol GALLERY SOURCE'"
+            ) from error
+        except OSError as error:
+            raise OsrankError(f"cannot read {path}: {error.strerror}; ask its owner") from error
+        if self._parsed is None or self._parsed[0] != text:
+            self._parsed = text, _parse(path, text)
+        return self._parsed[1]
+
+    def path(self, blob: Blob) -> Path:
+        return self._data / blob.sha256
+
+    def read(self, blob: Blob) -> bytes:
+        self.check_size(blob)
+        with self._reading(blob) as path:
+            content = path.read_bytes()
+        if hashlib.sha256(content).hexdigest() != blob.sha256:
+            raise DamagedError(path, "does not match its checksum")
+        return content
+
+    def check_size(self, blob: Blob) -> None:
+        with self._reading(blob) as path:
+            if path.stat().st_size != blob.size:
+                raise DamagedError(path, "has the wrong size")
+
+    def write(self, content: bytes) -> Blob:
+        """Add a file, which lasts only if the next commit names it."""
+        blob = Blob(sha256=hashlib.sha256(content).hexdigest(), size=len(content))
+        self._data.mkdir(mode=0o700, exist_ok=True)
+        write_atomically(self.path(blob), content, private=True)
+        return blob
+
+    def derived(self, manifest: Manifest, name: str) -> Path:
+        """A place for what follows from this state. Any change to the gallery deletes it."""
+        return self._derived / f"{manifest.state}-{name}"
+
+    def commit(self, manifest: Manifest) -> None:
+        content = manifest.model_dump(mode="json")
+        document = {"format": FORMAT, "checksum": digest(content), "content": content}
+        _sync(self._data)
+        write_atomically(self.folder / MANIFEST, json.dumps(document, indent=1), private=True)
+        _sync(self.folder)
+
+    @contextmanager
+    def writing(self, *, first: Manifest | None = None, wait: bool = True) -> Iterator[Manifest]:
+        """Hold the lock, and yield the manifest to build on: `first`, if the gallery is new."""
+        try:
+            if first and not self.exists():
+                self._claim_folder()
+            else:
+                self.manifest()
+            with self._locked(wait):
+                if first and not self.exists():
+                    self.commit(first)
+                self._derived.mkdir(mode=0o700, exist_ok=True)
+                self._sweep()
+                try:
+                    yield self.manifest()
+                finally:
+                    self._sweep()
+        except OSError as error:
+            raise OsrankError(
+                f"cannot change the gallery {self.folder}: {error.strerror or error}; "
+                "free some space, or use a folder that you may write to"
+            ) from error
+
+    def _claim_folder(self) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        others = [p for p in self.folder.iterdir() if p.name != LOCK and not p.match(DRAFTS)]
+        if others and not self.exists():
+            raise OsrankError(
+                f"{self.folder} is not empty and has no {MANIFEST}; "
+                "name a gallery, or a new folder, before the photos"
+            )
+        self.folder.chmod(0o700)
+
+    @contextmanager
+    def _locked(self, wait: bool) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.folder / LOCK, mode=0o600)
+        try:
+            lock.acquire(timeout=2 if wait else 0)
+        except Timeout as error:
+            if not wait:
+                raise OsrankError(f"{self.folder} is being changed; try again") from error
+            log.info("Waiting for another process to finish with %s", self.folder)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _sweep(self) -> None:
+        """Delete all that the last commit does not need. This is what erases a subject."""
+        manifest = self.manifest()
+        needed = {blob.sha256 for blob in manifest.blobs()}
+        stale = [
+            *self.folder.glob(DRAFTS),
+            *(path for path in self._data.glob("*") if path.name not in needed),
+            *(path for path in self._derived.glob("*") if not path.match(f"{manifest.state}-*")),
+        ]
+        for path in stale:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+    @contextmanager
+    def _reading(self, blob: Blob) -> Iterator[Path]:
+        try:
+            yield self.path(blob)
+        except OSError as error:
+            raise DamagedError(self.path(blob), f"cannot be read ({error.strerror})") from error
+
+
+def _parse(path: Path, text: bytes) -> Manifest:
+    try:
+        document = json.loads(text)
+        if document["format"] > FORMAT:
+            raise OsrankError(
+                f"{path.parent} is in gallery format {document['format']}, newer than the "
+                f"{FORMAT} that this osrank reads; upgrade osrank"
+            )
+        if (document["format"], document["checksum"]) != (FORMAT, digest(document["content"])):
+            raise DamagedError(path, "does not match its checksum")
+        return Manifest.model_validate(document["content"])
+    except (ValueError, LookupError, TypeError) as error:
+        raise DamagedError(path, "cannot be understood") from error
+
+
+def _sync(folder: Path) -> None:
+    """Make the folder's entries survive a power cut."""
+    if os.name == "posix" and folder.is_dir():
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
