@@ -28,8 +28,6 @@ def test_an_option_lists_every_setting_with_the_default_that_python_callers_get(
     assert listed.keys() == fields.keys()
     for name, field in fields.items():
         value = getattr(option, name)
-        if isinstance(value, dict):
-            value = {key: each for key, each in value.items() if each is not None}
         if not field.is_required() and path.stem not in PRESETS:
             assert value == field.get_default(call_default_factory=True), name
 

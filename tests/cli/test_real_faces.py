@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -98,7 +99,7 @@ def test_no_command_opens_a_connection(tmp_path, few_photos, photo_settings, emp
 
     dataset, models = (*photo_settings, f"dataset.root={few_photos}"), photo_settings[1:]
     names = sorted(folder.name for folder in few_photos.iterdir())
-    pairs = [f"{a}\t1\t2\n{a}\t1\t{b}\t1\n" for a, b in zip(names[:10], names[1:], strict=False)]
+    pairs = [f"{a}\t1\t2\n{a}\t1\t{b}\t1\n" for a, b in pairwise(names[:11])]
     (tmp_path / "pairs.txt").write_text("10\t1\n" + "".join(pairs))
     for command in (
         ("run", *dataset, "out=study"),
