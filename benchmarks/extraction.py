@@ -170,9 +170,7 @@ def cache_alone(count: int) -> None:
             source = PhotoVectors(Dataset("tiny", samples), load_aligner(NoAlign()), FreeMatcher())
             source.vectors(source.screen(samples).samples, [Original()], 0)
             seconds = time.process_time() - start
-            print(
-                f"{count:,} images, {state}: {seconds:.1f} CPU s, {1e6 * seconds / count:.0f} us each"
-            )
+            print(f"{count:,} images, {state}: {seconds:.1f} CPU s")
         sizes = [path.stat().st_size for path in Path(cache).glob("*/*")]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
     print(f"  {len(sizes)} files, {sum(sizes) >> 20} MiB on disk, {peak} MiB of memory at most")

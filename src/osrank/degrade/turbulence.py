@@ -37,8 +37,8 @@ def turbulent(
 
 def varying_blur(image: Pixels, psfs: Vectors) -> Vectors:
     """Convolve with each PSF of the grid, row by row, and blend bilinearly between its nodes."""
-    edge = PSF_WIDTH - 1
-    padded = cv2.copyMakeBorder(image, *[edge // 2] * 4, cv2.BORDER_REFLECT_101)
+    edge, reach = PSF_WIDTH - 1, PSF_WIDTH // 2
+    padded = np.pad(image, ((reach, reach), (reach, reach), (0, 0)), mode="reflect")
     planes = np.ascontiguousarray(padded.transpose(2, 0, 1), np.float32)
     blended = np.zeros((3, *image.shape[:2]), np.float32)
     nodes = [(row, column) for row in _tents(image.shape[0]) for column in _tents(image.shape[1])]

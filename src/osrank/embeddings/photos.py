@@ -94,7 +94,7 @@ class PhotoVectors:
         network = self._network
         if not isinstance(network, FusingMatcher):
             return None
-        fused = []
+        fused: list[Vectors] = []
         with progress("Fusing", len(subjects), "subject") as bar:
             for some in batches(subjects, 1024):
                 samples = [sample for subject in some for sample in subject]
