@@ -36,7 +36,7 @@ class Identification:
     conflict: bool = False  # another face in this photo was given the same subject
     method: str | None = None  # the decider, and which part of it answered
     fpir: float | None = None  # the target
-    lowest_fpir: float | None = None  # that the gallery supports; None if it supports none
+    lowest_fpir: float | None = None  # where the gallery is too small for `fpir`: what it supports
     candidates: tuple[Candidate, ...] = ()
     picture: bytes | None = field(default=None, repr=False)  # the aligned face, as a JPEG
 

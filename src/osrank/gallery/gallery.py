@@ -1,6 +1,5 @@
 """`osrank.Gallery`: enrol people, and ask whether a face is one of them."""
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -10,11 +9,11 @@ from typing import TypeVar
 from osrank.align.settings import AlignSettings
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import DeviceChoice, resolve_device
-from osrank.core.records import Dataset, count_drops
+from osrank.core.records import Dataset
 from osrank.finetune.settings import BatchNorm, FinetuneSettings
 from osrank.gallery import changes, tuning
 from osrank.gallery.answers import Enrolment, Identification, Info, Removal, Subject
-from osrank.gallery.calibrations import DEFAULT_FPIR, GalleryDecider, check_decider
+from osrank.gallery.calibrations import GalleryDecider, check_decider
 from osrank.gallery.identification import Search
 from osrank.gallery.inputs import Source, read_labelled, read_unlabelled
 from osrank.gallery.intake import Intake, subject_name
@@ -25,8 +24,6 @@ from osrank.gallery.recipe import Named, check_sources, missing_files, new_recip
 from osrank.gallery.reports import describe, report_enrolment
 from osrank.gallery.store import Store
 from osrank.matchers.settings import MatcherSettings
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -77,7 +74,7 @@ class Gallery:
     def identify(
         self,
         *probes: Source,
-        fpir: float = DEFAULT_FPIR,
+        fpir: float = 0.01,
         top: int = 5,
         decider: GalleryDecider = "adapted",
         strangers: Sequence[Source] = (),
@@ -86,6 +83,7 @@ class Gallery:
         """One answer for each face, wrongly accepting about `fpir` of strangers at most."""
         check_choice(face)
         check_decider(decider)
+        fpir = float(fpir)
         if not 0 < fpir < 1 or top < 1:
             raise OsrankError("fpir must lie between 0 and 1 (0.01 is 1%), and top be 1 or more")
         self._store.manifest()  # a wrong folder is refused before any long read
@@ -95,12 +93,8 @@ class Gallery:
             check_sources(opened.manifest.recipe, self._named, [*asked, *nameless])
             if opened.manifest.recipe.align:
                 self._note_moved_files(opened)
-            intake = Intake(left_out=[drop for dataset in asked for drop in dataset.drops])
-            fitted = opened.decider(decider, opened.passing_strangers(intake, nameless, face))
-            for reason, count in count_drops(intake.left_out).items():
-                log.warning("Left out %d (%s)", count, reason)
-            search = Search(opened, fitted, decider, fpir, top)
-            return [each for dataset in asked for each in search.of(dataset, face)]
+            fitted = opened.decider(decider, fpir, opened.passing_strangers(nameless, face))
+            return Search(opened, fitted, decider, fpir, top).of(asked, face)
 
         return self._reading(answer)
 

@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from decimal import ROUND_CEILING, Context
 
 import numpy as np
 
 from osrank.align.aligners import Aligner
-from osrank.core.arrays import Pixels, Vectors, unit
+from osrank.core.arrays import Ints, Pixels, Vectors, unit
 from osrank.core.errors import UnusableImageError
 from osrank.core.progress import progress
 from osrank.core.records import ORIGINAL, Dataset, Sample
@@ -19,12 +18,14 @@ from osrank.embeddings.extraction import embed_crops
 from osrank.embeddings.threads import batches, in_threads
 from osrank.gallery import photos
 from osrank.gallery.answers import Candidate, Identification
+from osrank.gallery.calibrations import rounded_up
+from osrank.gallery.inputs import log_drops
 from osrank.gallery.opened import Opened
 from osrank.search.candidates import Listed, list_candidates
 from osrank.search.searches import Searches
 
 PHOTOS_AT_ONCE = 256
-EMPTY = "the gallery is empty"
+NOT_READ = ("folder cannot be read", "broken link")  # of all that a search of a folder passes over
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,20 @@ class Search:
     """One call's question to one state of a gallery."""
 
     opened: Opened
-    decider: Calibrated | None  # None for an empty gallery
+    decider: Calibrated | str  # or why there is none
     method: str
     fpir: float
     top: int
 
-    def of(self, dataset: Dataset, face: photos.FaceChoice) -> Iterable[Identification]:
-        return (
-            self._of_vectors(dataset) if dataset.vectors else self._of_photos(dataset.samples, face)
-        )
+    def of(self, datasets: Sequence[Dataset], face: photos.FaceChoice) -> list[Identification]:
+        if self.opened.manifest.recipe.align:
+            answers = list(self._of_photos([s for each in datasets for s in each.samples], face))
+        else:
+            answers = [answer for each in datasets for answer in self._of_vectors(each)]
+        drops = [drop for each in datasets for drop in each.drops]
+        log_drops(drop for drop in drops if drop.reason not in NOT_READ)
+        unread = [drop for drop in drops if drop.reason in NOT_READ]
+        return answers + [Identification(d.name, "unreadable", reason=d.reason) for d in unread]
 
     def _of_vectors(self, dataset: Dataset) -> list[Identification]:
         rows = [sample.row for sample in dataset.samples]
@@ -55,8 +61,7 @@ class Search:
     def _of_photos(
         self, samples: Sequence[Sample], face: photos.FaceChoice
     ) -> Iterator[Identification]:
-        aligner = self.opened.embedder.aligner
-        matcher = self.opened.tuned or self.opened.embedder.matcher
+        aligner, matcher = self.opened.embedder.aligner, self.opened.matcher
         with progress("Identifying", len(samples), "photo") as bar:
             for some in batches(samples, PHOTOS_AT_ONCE):
                 seen = list(in_threads(lambda sample: _look(sample, aligner, face), some))
@@ -69,54 +74,54 @@ class Search:
                 bar.update(len(some))
 
     def _answer(self, asked: list[Identification], vectors: Vectors) -> list[Identification]:
-        if not self.decider or not asked:
-            return [replace(each, reason=EMPTY, fpir=self.fpir) for each in asked]
-        gallery = self.opened.snapshot.enrolled
-        made = self.decider.decide(Searches.non_mated(gallery, vectors), self.fpir)
-        lists = list_candidates(vectors, gallery, self.top, including=made.hits.subject)
-        lowest = lowest_fpir(self.decider)
-        return [
-            self._decided(replace(each, fpir=self.fpir, lowest_fpir=lowest), made, index, listed)
-            for index, (each, listed) in enumerate(zip(asked, lists, strict=True))
+        if not asked:
+            return []
+        if isinstance(self.decider, str):
+            answers = [replace(each, reason=self.decider, fpir=self.fpir) for each in asked]
+            return (
+                self._listed(answers, vectors, None) if self.opened.snapshot.subjects else answers
+            )
+        searches = Searches.non_mated(self.opened.snapshot.enrolled, vectors)
+        made, supported = self.decider.decide(searches, self.fpir), self.decider.lowest_fpir
+        lowest = rounded_up(supported) if supported > self.fpir else None
+        answers = [
+            self._decided(replace(each, fpir=self.fpir, lowest_fpir=lowest), made, index)
+            for index, each in enumerate(asked)
         ]
+        return self._listed(answers, vectors, made.hits.subject)
 
-    def _decided(
-        self, asked: Identification, made: Decisions, index: int, listed: list[Listed]
-    ) -> Identification:
+    def _decided(self, asked: Identification, made: Decisions, index: int) -> Identification:
         assert made.doubt is not None
         assert made.stranger_share is not None
-        part = made.method[index] if made.method is not None else None
+        part = made.method[index] if made.method is not None else self.method
         answer = replace(
             asked,
-            method=f"{self.method}: {part}" if part else self.method,
+            method=self.method if part == self.method else f"{self.method}: {part}",
             condition=made.condition[index] if made.condition is not None else None,
         )
         if asked.reason or np.isnan(made.threshold[index]):
-            answer = replace(answer, reason=asked.reason or made.doubt[index])
-        else:
-            share = float(made.stranger_share[index])
-            answer = replace(answer, decision="not_in_gallery", stranger_share=share)
-            if made.hits.score[index] >= made.threshold[index]:
-                named = int(made.hits.subject[index])
-                listed = sorted(listed, key=lambda each: each.subject != named)
-                answer = replace(
-                    answer, decision="in_gallery", subject=self.opened.snapshot.subjects[named]
-                )
-        return replace(answer, candidates=tuple(map(self._candidate, listed)))
+            return replace(answer, reason=asked.reason or made.doubt[index])
+        answer = replace(answer, stranger_share=float(f"{made.stranger_share[index]:.3g}"))
+        if made.hits.score[index] >= made.threshold[index]:
+            subject = self.opened.snapshot.subjects[made.hits.subject[index]]
+            return replace(answer, decision="in_gallery", subject=subject)
+        return replace(answer, decision="not_in_gallery")
+
+    def _listed(
+        self, answers: list[Identification], vectors: Vectors, chosen: Ints | None
+    ) -> list[Identification]:
+        """Candidates go by score, except that a subject who was named comes first."""
+        lists = list_candidates(vectors, self.opened.snapshot.enrolled, self.top, chosen)
+        return [
+            replace(answer, candidates=_named_first(map(self._candidate, listed), answer.subject))
+            for answer, listed in zip(answers, lists, strict=True)
+        ]
 
     def _candidate(self, listed: Listed) -> Candidate:
         record = self.opened.snapshot.records[listed.image]
         rank, *others = listed.ranks
         score = round(listed.score, 4)
         return Candidate(record.subject, record.image, score, rank, tuple(others), record.digest)
-
-
-def lowest_fpir(decider: Calibrated | None) -> float | None:
-    """Rounded up to two figures, so that the very number that is shown can be asked for."""
-    if decider is None or decider.lowest_fpir >= 1:
-        return None
-    rounded = float(Context(2, ROUND_CEILING).create_decimal(repr(float(decider.lowest_fpir))))
-    return rounded if rounded < 1 else None
 
 
 def _look(
@@ -142,6 +147,10 @@ def _look(
         for number, (face, crop) in enumerate(zip(faces, crops, strict=True), start=1)
     ]
     return found, crops
+
+
+def _named_first(candidates: Iterable[Candidate], subject: str | None) -> tuple[Candidate, ...]:
+    return tuple(sorted(candidates, key=lambda each: each.subject != subject))
 
 
 def _flagged(answers: list[Identification]) -> list[Identification]:

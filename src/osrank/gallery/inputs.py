@@ -1,7 +1,8 @@
 """Whatever a caller hands to a gallery, as datasets."""
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ import numpy.typing as npt
 
 from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
-from osrank.core.records import ORIGINAL, Dataset, Sample
+from osrank.core.records import ORIGINAL, Dataset, Drop, Sample, count_drops
 from osrank.datasets.sources import read_probes, read_source
 from osrank.files.images import BytesImage
 from osrank.gallery.photos import encode_png
+
+log = logging.getLogger(__name__)
 
 # A path; an encoded photo; RGB pixels (H, W, 3) of uint8; or vectors (D,) or (N, D) of floats.
 Source = str | os.PathLike[str] | bytes | npt.NDArray[Any] | Dataset
@@ -39,6 +42,11 @@ def read_unlabelled(sources: Sequence[Source]) -> list[Dataset]:
         else _in_memory(source, index, "")
         for index, source in enumerate(sources)
     ]
+
+
+def log_drops(drops: Iterable[Drop]) -> None:
+    for reason, count in count_drops(drops).items():
+        log.warning("Passed over %d (%s)", count, reason)
 
 
 def saved_views(dataset: Dataset) -> dict[str, Vectors]:

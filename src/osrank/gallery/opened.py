@@ -9,7 +9,8 @@ from osrank.core.arrays import Vectors
 from osrank.core.hardware import Device
 from osrank.core.records import Dataset
 from osrank.deciders.calibration import Calibrated
-from osrank.gallery.calibrations import calibrate
+from osrank.gallery.calibrations import calibrate, fitted_rate
+from osrank.gallery.inputs import log_drops
 from osrank.gallery.intake import Arrival, Intake, vector_batches
 from osrank.gallery.manifest import TUNED, Manifest
 from osrank.gallery.photos import FaceChoice
@@ -24,7 +25,7 @@ class Opened:
     def __init__(self, store: Store, manifest: Manifest, named: Named, device: Device) -> None:
         self.manifest = manifest
         self._store, self._named, self._device = store, named, device
-        self._deciders: dict[str, Calibrated] = {}
+        self._deciders: dict[tuple[str, float], Calibrated | str] = {}
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -44,15 +45,18 @@ class Opened:
         matcher.check()  # reads the file now, before a writer can delete it
         return matcher
 
-    def decider(self, name: str, strangers: dict[str, Vectors] | None = None) -> Calibrated | None:
-        """None for an empty gallery."""
-        if not self.snapshot.subjects:
-            return None
+    @property
+    def matcher(self) -> Matcher:
+        """The one that embeds probes."""
+        return self.tuned or self.embedder.matcher
+
+    def decider(self, name: str, fpir: float, strangers: dict[str, Vectors]) -> Calibrated | str:
+        rate, matcher = fitted_rate(fpir), self.matcher if self.manifest.recipe.align else None
         if strangers:
-            return calibrate(self.snapshot, name, strangers)
-        if name not in self._deciders:
-            self._deciders[name] = calibrate(self.snapshot, name, {})
-        return self._deciders[name]
+            return calibrate(self.snapshot, name, rate, matcher, strangers)
+        if (name, rate) not in self._deciders:
+            self._deciders[name, rate] = calibrate(self.snapshot, name, rate, matcher, {})
+        return self._deciders[name, rate]
 
     def batches(
         self, intake: Intake, arrivals: Sequence[Arrival], face: FaceChoice, keep_crops: bool
@@ -68,13 +72,15 @@ class Opened:
         return intake.new_arrivals(labelled, strangers, held)
 
     def passing_strangers(
-        self, intake: Intake, datasets: Sequence[Dataset], face: FaceChoice
+        self, datasets: Sequence[Dataset], face: FaceChoice
     ) -> dict[str, Vectors]:
         """Calibration faces for one call, by condition. Nothing is stored."""
         if not datasets:
             return {}
+        intake = Intake()
         arrivals = self.new_arrivals(intake, [], datasets)
         made = [batch.vectors for batch in self.batches(intake, arrivals, face, keep_crops=False)]
+        log_drops(intake.left_out)
         prefix = TUNED if self.manifest.tuning else ""
         return {
             name: np.vstack(parts)

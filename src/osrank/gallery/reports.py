@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from osrank.gallery.answers import Enrolment, Info
-from osrank.gallery.identification import lowest_fpir
+from osrank.gallery.calibrations import lowest_rate
 from osrank.gallery.intake import Intake
 from osrank.gallery.lookalikes import find_lookalikes
 from osrank.gallery.manifest import FORMAT
@@ -44,7 +44,7 @@ def describe(opened: Opened, verify: bool) -> Info:
         crops=sum(record.crop_size > 0 for record in snapshot.records),
         strangers=len(snapshot.strangers),
         groups=dict(sorted(Counter(snapshot.groups.values()).items())),
-        lowest_fpir=lowest_fpir(opened.decider("adapted")),
+        lowest_fpir=lowest_rate(snapshot),
         matcher=recipe.matcher.label,
         weights=weights and str(weights),
         weights_sha256=recipe.weights_sha256 or None,

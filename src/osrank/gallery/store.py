@@ -38,16 +38,16 @@ class Store:
         self.folder = folder
         self._data = folder / "data"
         self._derived = folder / "derived"
-        self._parsed: tuple[bytes, Manifest] | None = None
+        self._parsed: tuple[tuple[int, bytes], Manifest] | None = None
 
     def exists(self) -> bool:
         return (self.folder / MANIFEST).exists()
 
     def manifest(self) -> Manifest:
-        """The latest commit."""
+        """The latest commit: the very same object, until there has been another."""
         path = self.folder / MANIFEST
         try:
-            text = path.read_bytes()
+            written, text = path.stat().st_mtime_ns, path.read_bytes()
         except (FileNotFoundError, NotADirectoryError) as error:
             if any(self._data.glob("[0-9a-f]" * 64)):
                 raise DamagedError(path, "is missing") from error
@@ -56,8 +56,8 @@ class Store:
             ) from error
         except OSError as error:
             raise OsrankError(f"cannot read {path}: {error.strerror}; ask its owner") from error
-        if self._parsed is None or self._parsed[0] != text:
-            self._parsed = text, _parse(path, text)
+        if self._parsed is None or self._parsed[0] != (written, text):
+            self._parsed = (written, text), _parse(path, text)
         return self._parsed[1]
 
     def path(self, blob: Blob) -> Path:

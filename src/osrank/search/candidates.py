@@ -23,7 +23,7 @@ class Listed:
 
 
 def list_candidates(
-    probes: Vectors, gallery: Enrolled, top: int, including: Ints
+    probes: Vectors, gallery: Enrolled, top: int, including: Ints | None
 ) -> list[list[Listed]]:
     """For each probe, the `top` subjects with the most similar images, downwards.
 
@@ -34,7 +34,7 @@ def list_candidates(
     def visit(first: int, block: Vectors) -> None:
         for probe, scores in enumerate(block, start=first):
             subjects = _best_subjects(scores, gallery, top)
-            if including[probe] not in subjects:
+            if including is not None and including[probe] not in subjects:
                 subjects[-1] = int(including[probe])
             lists[probe] = _describe(scores, gallery, subjects)
 

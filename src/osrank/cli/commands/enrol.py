@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from osrank.cli.galleries.arguments import add_face_options, open_gallery, split_overrides
+from osrank.cli.galleries.arguments import add_face_option, open_gallery, split_overrides
 from osrank.core.errors import OsrankError
 
 
@@ -22,25 +22,34 @@ def main(argv: Sequence[str]) -> int:
         nargs="*",
         metavar="SOURCE",
         help="a folder per subject, a manifest, photos or saved embeddings; "
-        "and overrides of matcher, align and device, which the gallery remembers",
+        "and overrides of matcher and align, which the gallery remembers, or of device",
     )
     parser.add_argument("--subject", metavar="NAME", help="whom all the sources show")
-    add_face_options(parser, strangers="faces of other people, stored only to calibrate")
+    add_face_option(parser)
+    parser.add_argument(
+        "--strangers",
+        nargs="+",  # or the rest of a shell's *.jpg would be enrolled under --subject
+        action="extend",
+        default=[],
+        metavar="PATH",
+        help="faces of other people, stored only to calibrate",
+    )
     parser.add_argument(
         "--no-crops", action="store_true", help="keep no pictures; the gallery cannot be tuned"
     )
     parser.add_argument("--json", action="store_true", help="print the outcome as one object")
     arguments = parser.parse_intermixed_args(argv)
     sources, overrides = split_overrides(arguments.sources)
-    if not sources and not arguments.strangers:
+    strangers, more_overrides = split_overrides(arguments.strangers)
+    if not sources and not strangers:
         parser.error("give at least one SOURCE")
 
     from osrank.cli.galleries.text import enrolment_lines, show
 
-    done = open_gallery(arguments.gallery, overrides).enrol(
+    done = open_gallery(arguments.gallery, overrides + more_overrides).enrol(
         *sources,
         subject=arguments.subject,
-        strangers=arguments.strangers,
+        strangers=strangers,
         face=arguments.face,
         keep_crops=not arguments.no_crops,
     )

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from osrank.cli.galleries.arguments import add_face_options, open_gallery, split_overrides
+from osrank.cli.galleries.arguments import add_face_option, open_gallery, split_overrides
 from osrank.core.errors import OsrankError
 
 
@@ -73,7 +73,14 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="adapted (the default), rank_mlp, max_score, cosine or nac",
     )
-    add_face_options(parser, strangers="faces of other people, to calibrate this search on")
+    add_face_option(parser)
+    parser.add_argument(
+        "--strangers",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="faces of other people, to calibrate this search on; may be repeated",
+    )
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print one object per face and line")
     output.add_argument("--csv", action="store_true", help="print one row per face")

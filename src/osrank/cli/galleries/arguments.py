@@ -18,11 +18,10 @@ PARTS = ("matcher", "align", "device")
 _OVERRIDE = re.compile(r"[+~]*[a-z_][\w.]*=")
 
 
-def add_face_options(parser: argparse.ArgumentParser, strangers: str) -> None:
+def add_face_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--face", choices=("central", "largest"), help="take this one face from each photo"
     )
-    parser.add_argument("--strangers", action="append", default=[], metavar="PATH", help=strangers)
 
 
 def split_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:

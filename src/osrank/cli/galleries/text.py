@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from osrank.deciders.calibration import TOO_FEW
 from osrank.gallery.answers import Enrolment, Identification, Info, Subject
 from osrank.gallery.intake import AMBIGUOUS
 
@@ -61,8 +62,8 @@ def closing(answers: Sequence[Identification], fpir: float) -> Iterator[str]:
     tally = Counter(answer.decision for answer in answers)
     counts = ", ".join(f"{tally[key]:,} {words}" for key, words in HEADLINES.items() if tally[key])
     yield f"At a false-match rate of {percent(fpir)}: {counts}."
-    lowest = next((answer.lowest_fpir for answer in answers if answer.candidates), 0)
-    if tally["undecided"] and (lowest is None or lowest > fpir):
+    if short := [answer for answer in answers if answer.reason == TOO_FEW]:
+        lowest = short[0].lowest_fpir
         supported = f"The lowest that it supports is --fpir {lowest:g}. " if lowest else ""
         yield (
             f"The gallery is too small for that rate. {supported}"

@@ -1,0 +1,119 @@
+import shutil
+
+import pytest
+
+from osrank import Gallery, OsrankError
+from osrank.deciders.calibration import Calibrated
+from osrank.finetune.settings import BatchNorm
+from osrank.gallery import tuning
+from osrank.matchers.settings import Mobilefacenet
+from tests.gallery.people import files, holds, run
+
+BRIEF = BatchNorm(epochs=1, learning_rate=0.01)
+
+
+@pytest.fixture(scope="module")
+def cast(albums):
+    return dict(list(albums.items())[:5])
+
+
+@pytest.fixture(scope="module")
+def states(tmp_path_factory, shared, cast, networks):
+    """Four subjects with two photos each, before and after tuning on three of them."""
+    root = tmp_path_factory.mktemp("tuning")
+    matcher = Mobilefacenet(weights=shared / "models/mobilefacenet_casia.safetensors")
+    plain = Gallery(root / "plain", matcher=matcher, align=networks["align"])
+    for name, album in list(cast.items())[:4]:
+        plain.enrol(*album[:2], subject=name, face="central")
+    Gallery(shutil.copytree(root / "plain", root / "tuned")).tune(BRIEF)
+    return root
+
+
+@pytest.fixture
+def plain(states, tmp_path):
+    return Gallery(shutil.copytree(states / "plain", tmp_path / "plain"))
+
+
+@pytest.fixture
+def tuned(states, tmp_path):
+    return Gallery(shutil.copytree(states / "tuned", tmp_path / "tuned"))
+
+
+def tuning_of(gallery):
+    return gallery._store.manifest().tuning
+
+
+def test_probes_and_gallery_both_use_the_tuned_matcher(plain, tuned, cast):
+    album = next(iter(cast.values()))
+    before, after = (each.identify(album[0], album[4], face="central") for each in (plain, tuned))
+    assert after[0].candidates[0].score == 1
+    assert after[1].candidates[0].score != before[1].candidates[0].score
+    assert (tuned.info().tuning, tuned.info().tuned_subjects) == ("bn", 3)
+
+
+def test_only_people_that_the_tuning_never_saw_calibrate(tuned, cast, monkeypatch):
+    trainings, fit = [], Calibrated.fit
+    monkeypatch.setattr(Calibrated, "fit", lambda self, t: (trainings.append(t), fit(self, t)))
+    name, album = list(cast.items())[4]
+    tuned.enrol(album[0], subject=name, face="central")
+    tuned.identify(album[0])
+    seen = tuning_of(tuned).subjects
+    assert trainings[0].unseen.tolist() == [subject not in seen for subject in cast]
+    assert trainings[0].unseen.sum() == 2
+
+
+def test_undo_gives_the_untuned_gallery_with_later_enrolments(plain, tuned, cast, capsys):
+    name, album = list(cast.items())[4]
+    for gallery in (plain, tuned):
+        gallery.enrol(album[0], subject=name, face="central")
+    assert tuned.identify(album[0], face="central")[0].candidates[0].score == 1
+    assert run(capsys, "gallery", "tune", tuned.folder, "--undo")[0] == 0
+    assert files(tuned.folder) == files(plain.folder)
+
+
+def test_removing_someone_whom_the_tuning_saw_erases_the_tuned_weights(plain, tuned):
+    state = tuning_of(tuned)
+    assert tuned.remove(state.subjects[0]).tuning_undone
+    plain.remove(state.subjects[0])
+    assert files(tuned.folder) == files(plain.folder)
+
+
+def test_removing_someone_held_out_erases_them_from_both_states(tuned, cast):
+    [name] = set(list(cast)[:4]) - set(tuning_of(tuned).subjects)
+    snapshot = tuned._open(tuned._store.manifest()).snapshot
+    row = [record.subject for record in snapshot.records].index(name)
+    traces = [name.encode(), snapshot.enrolled.vectors[row].tobytes()]
+    assert all(holds(tuned.folder, trace) for trace in traces)
+    assert not tuned.remove(name).tuning_undone
+    assert not holds(tuned.folder, *traces)
+    tuned.undo_tuning()
+    assert tuned.info(verify=True).images == 6
+
+
+def test_an_interrupted_tuning_keeps_the_old_state_and_resumes(plain, tuned, monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    before = files(plain.folder)
+    monkeypatch.setattr(tuning, "_embedded_again", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        plain.tune(BRIEF)
+    assert {k: v for k, v in files(plain.folder).items() if not k.startswith("derived")} == before
+    monkeypatch.undo()
+    settings = ["finetune.epochs=1", "finetune.learning_rate=0.01"]
+    status, output, messages = run(capsys, "gallery", "tune", plain.folder, *settings)
+    assert (status, "Tuning" in messages) == (0, False)
+    assert "bn, on 3 subjects" in output
+    assert files(plain.folder) == files(tuned.folder)
+
+
+def test_what_cannot_be_tuned_is_refused_before_any_work(gallery, real, plain, cast):
+    with pytest.raises(OsrankError, match="saved vectors"):
+        gallery.tune()
+    with pytest.raises(OsrankError, match="ONNX"):
+        real.tune()
+    with pytest.raises(OsrankError, match="nobody to calibrate on"):
+        plain.tune(hold_out=0)
+    plain.enrol(list(cast.values())[4][0], subject="new", face="central", keep_crops=False)
+    with pytest.raises(OsrankError, match="without crops"):
+        plain.tune()
