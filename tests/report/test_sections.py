@@ -25,10 +25,10 @@ def test_one_cell_has_only_what_it_supports(tmp_path):
 
 
 def test_any_swept_number_gets_a_table_and_a_figure(tmp_path):
-    cells = grid({"condition": "blur"}, condition__sigma=[7.0, 1.0, 3.0])
+    cells = grid({"condition": "blur"}, condition__sigma=[1.0, 7.0, 3.0])
     save_sweep(tmp_path, cells, skills=lambda s: {"mean": 7 / s["condition.sigma"]}, subjects=400)
     report = build_report([tmp_path])
-    expected = np.array(accuracies(tmp_path, "mean"))[[1, 2, 0]]
+    expected = np.array(accuracies(tmp_path, "mean"))[[0, 2, 1]]
     found = table(report, "by-condition.sigma")
     assert found.heads == ["sigma=1", "sigma=3", "sigma=7"]
     assert list(values(found).values()) == pytest.approx(expected)
@@ -40,11 +40,11 @@ def test_any_swept_number_gets_a_table_and_a_figure(tmp_path):
 
 def test_figure_7_counts_ranks_and_gallery_size_counts_subjects(tmp_path):
     report = build_report([save_sweep(tmp_path / "a", grid(protocol__enrolled=[2, 4, 8]))])
-    assert lines(chart(report, "by-protocol.enrolled").draw())[0][:, 0].tolist() == [1, 3, 7]
+    assert lines(chart(report, "by-protocol.enrolled").draw())[1][:, 0].tolist() == [1, 3, 7]
     cells = grid(protocol__subject_share=[0.5, 1.0])
     save_sweep(tmp_path / "b", cells, subjects=lambda s: int(90 * s["protocol.subject_share"]))
     figure = chart(build_report([tmp_path / "b"]), "by-protocol.subject_share").draw()
-    assert lines(figure)[0][:, 0].tolist() == [45, 90]
+    assert lines(figure)[1][:, 0].tolist() == [45, 90]
 
 
 def test_a_deciders_own_setting_splits_that_decider_alone(tmp_path):
@@ -57,12 +57,27 @@ def test_a_deciders_own_setting_splits_that_decider_alone(tmp_path):
     }
 
 
+def test_defaults_go_unsaid_where_several_settings_were_swept(tmp_path):
+    usual = {"mlp.dropout": 0.1, "mlp.permute": True}
+    cells = [usual, usual | {"mlp.dropout": 0.5}, usual | {"mlp.permute": False}]
+    report = build_report([save_sweep(tmp_path, cells, skills={"rank_mlp": 2})])
+    found = [row.labels[0] for row in table(report, "ranking").rows]
+    assert found == ["Rank MLP", "Rank MLP (dropout=0.5)", "Rank MLP (permute=false)"]
+
+
 def test_a_setting_that_moves_another_decider_splits_it_too(tmp_path):
     cells = grid(nac__k=[2, 4])
     report = build_report([save_sweep(tmp_path, cells, skills=lambda s: {"adapted": s["nac.k"]})])
     found = values(table(report, "ranking"))
     scores = [found[f"Adapted (k={k})", "Accuracy"] for k in (2, 4)]
     assert scores == pytest.approx(accuracies(tmp_path, "adapted"))
+
+
+def test_a_setting_that_only_some_cells_have_keeps_them_apart(tmp_path):
+    cells = [{"seed": 0}, {"seed": 1, "align.margin": 0.2}]
+    found = table(build_report([save_sweep(tmp_path, cells, skills={"nac": 2})]), "results")
+    assert found.heads == ["unset", "margin=0.2"]
+    assert list(values(found).values()) == pytest.approx(accuracies(tmp_path, "nac"))
 
 
 def test_each_protocol_and_dataset_has_its_own_answer(tmp_path):
@@ -184,7 +199,7 @@ def test_sweeps_are_compared_on_the_setups_that_they_share(tmp_path):
     before, after = accuracies(old, "nac")[1], accuracies(new, "nac")[0]
     assert found.heads[:2] == ["trial (1)", "trial (2)"]
     assert list(values(found).values()) == pytest.approx([before, after, after - before])
-    assert "matcher (onnx, then new)" in prose(report)
+    assert ("matcher", "onnx", "new") in [row.labels for row in table(report, "what-differs").rows]
 
 
 def test_sweeps_with_no_setup_in_common_get_no_difference(tmp_path):

@@ -101,7 +101,9 @@ class Resampled:
         """The mean of a value between 0 and 1 for each search."""
         value = float(values.mean())
         if value > 0.5:  # zeros cost nothing
-            return Estimate(value, 1 - self.total(1.0 - values) / self.weight, self.subjects)
+            return Estimate(
+                value, 1 - self.total(1 - values.astype(np.float64)) / self.weight, self.subjects
+            )
         return Estimate(value, self.total(values) / self.weight, self.subjects)
 
 

@@ -89,13 +89,14 @@ def pivot(
     entries: Iterable[tuple[Levels, Entry]],
     across: Sequence[str],
     *,
-    head: str = "",
+    head: str = "unset",
     order: Sequence[str] = (),
     folded: bool = False,
 ) -> Table:
-    """The factors in `across` make the columns, or `head` the only one; the rest make the rows.
+    """The factors in `across` make the columns, and the rest the rows.
 
     Both keep the order of `entries`, unless `order` gives that of the columns' values.
+    `head` names the column of the entries that have none of those factors.
     """
     grid: dict[Levels, dict[Levels, Entry]] = {}
     columns: dict[Levels, None] = {}
@@ -113,6 +114,18 @@ def pivot(
     ]
     heads = [levels_text(column) or head for column in columns]
     return Table(name, title, caption, [factor_head(f) for f in factors], heads, rows, folded)
+
+
+def text_table(
+    name: str,
+    title: str,
+    caption: str,
+    heads: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    *,
+    folded: bool = False,
+) -> Table:
+    return Table(name, title, caption, heads, [], [Row(row, []) for row in rows], folded)
 
 
 def factor_head(factor: str) -> str:

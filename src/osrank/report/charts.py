@@ -23,8 +23,8 @@ Look = dict[str, Any]  # the properties of a line
 
 WIDTH = 10.0  # inches
 INK, MUTED, ACCENT, WARNING = "#1c2430", "#8a94a3", "#0072b2", "#b4500a"
-# Okabe and Ito's colours, which stay apart under colour blindness, then three more.
-_COLOURS = (ACCENT, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, "#7f52c7", MUTED)
+# Okabe and Ito's colours, which stay apart under colour blindness, and two more.
+_COLOURS = (ACCENT, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", MUTED, "#7f52c7", INK)
 _MARKERS = "osD^v"
 _DASHES = ("-", "--", ":", "-.")
 _STYLE = {

@@ -1,19 +1,21 @@
 """Settings as text that is fit to show, and which of them tell cells apart."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from osrank.core.settings import Settings
+from osrank.deciders.settings import DeciderSettings
 from osrank.results.records import LABELS, CellResult, PlannedCell
 from osrank.results.table import varied_settings
 
 Levels = tuple[tuple[str, str], ...]  # (factor, value) pairs
 
+LABEL_FACTORS = ("dataset", "protocol", "matcher", "group", "condition", "finetune")
 OWN_TRAINING_SET = "†"
 _PACKAGES_WITH_PATHS = ("datasets", "align", "matchers", "protocols")
-_CHANGE_NO_RESULT = ("out", "tracking", "hydra", "decider")
+_DEFAULTS = DeciderSettings()
 
 
 def plain(text: str) -> str:
@@ -40,6 +42,14 @@ def without(levels: Levels, *factors: str) -> Levels:
     return tuple(level for level in levels if level[0] not in factors)
 
 
+def is_default(factor: str, value: str) -> bool:
+    """Whether it is a decider's setting, at its default."""
+    default: object = _DEFAULTS
+    for name in factor.split("."):
+        default = getattr(default, name, None)
+    return default is not None and value_text(default) == value
+
+
 def is_own_training_set(result: CellResult) -> bool:
     return result.provenance.get("own_training_set") == "true"
 
@@ -51,12 +61,14 @@ class Wording:
         self._numbers: dict[str, dict[str, int]] = {}
 
     def settings(self, cell: PlannedCell) -> dict[str, str]:
-        """The labels, then every setting that can change a result."""
+        """The labels, then the settings."""
         words = {label: value_text(cell.labels[label]) for label in LABELS}
         if isinstance(cell, CellResult) and is_own_training_set(cell):
             words["matcher"] += OWN_TRAINING_SET
         for key, value in cell.settings.items():
-            if key not in words and key.partition(".")[0] not in _CHANGE_NO_RESULT:
+            group, _, name = key.partition(".")
+            repeats_label = name in ("kind", "name") and value in (None, cell.labels.get(group))
+            if key not in words and key != "decider" and not repeats_label:
                 is_path = _is_path(key, value)
                 words[key] = self._stand_in(cell, key) if is_path else value_text(value)
         return words
@@ -69,13 +81,28 @@ class Wording:
 
 
 def swept(plan: Sequence[PlannedCell], words: Sequence[Mapping[str, str]]) -> list[str]:
-    """The factors of `plan`, seed apart, that take several values among these cells."""
-    factors = ["dataset", "protocol", "matcher", "group", "condition", "finetune"]
-    return [
+    """The factors that tell these cells of `plan` apart, all but the seed."""
+    factors = [
         factor
-        for factor in (*factors, *varied_settings(plan))
+        for factor in (*LABEL_FACTORS, *varied_settings(plan))
         if len({cell.get(factor) for cell in words} - {None}) > 1
     ]
+    # Cells that still look alike can differ in a setting that only some of them have.
+    alike: dict[tuple[str | None, ...], Mapping[str, str]] = {}
+    unshared: set[str] = set()
+    for cell in words:
+        first = alike.setdefault(tuple(map(cell.get, factors)), cell)
+        unshared |= {key for key, _ in first.items() ^ cell.items()}
+    return [*factors, *sorted(unshared - {"seed"})]
+
+
+def distinct_values(records: Iterable[Mapping[str, str]]) -> dict[str, list[str]]:
+    """Those of each key, in order."""
+    values: dict[str, dict[str, None]] = {}
+    for record in records:
+        for key, value in record.items():
+            values.setdefault(plain(key), {})[plain(value)] = None
+    return {key: list(each) for key, each in values.items()}
 
 
 def _is_path(key: str, value: Any) -> bool:

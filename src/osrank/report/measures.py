@@ -40,7 +40,7 @@ DIR = {far: _dir(far) for far in (0.001, 0.01, 0.1, 1)}
 AUC = Metric("AUC", "the area under DIR against FAR", smooth=True)
 
 FPIR_GRID = (*(float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 1.5, 2, 3, 4, 5, 6, 8)), 1.0)
-CMC_RANKS = np.arange(1, 21)
+CMC_RANKS = range(1, 21)
 DEEPEST_RANK = 50  # as in paper 1's Figure 5
 
 
@@ -133,10 +133,14 @@ def measure(searches: SavedSearches, deciders: Sequence[str], in_out: bool) -> d
                 for name, part in groups.items()
             },
             np.mean([fnir_curve(o) for o in outcomes], axis=0),
-            np.array([[rates.cmc(o, rank) for rank in CMC_RANKS] for o in outcomes], float).mean(0),
+            np.mean([_cmc(o) for o in outcomes], axis=0),
         )
 
     return {decider: one(decider) for decider in deciders} if trials else {}
+
+
+def _cmc(outcomes: Outcomes) -> Floats:
+    return np.array([rates.cmc(outcomes, rank) for rank in CMC_RANKS], np.float64)
 
 
 def fnir_curve(outcomes: Outcomes) -> Floats:

@@ -81,9 +81,10 @@ _MLP_SETTINGS: dict[str, tuple[object, ...]] = {
 def in_tables_1_and_2(result: CellResult, decider: str) -> float | None:
     if decider != "rank_mlp" or not _as_in_the_paper(result, decider):
         return None
-    tables = {"morph": (TABLE_1, _ON_MORPH), "mfad": (TABLE_2, CONDITIONS)}
-    table, conditions = tables[result.settings["dataset.kind"]]
-    row = table.get((result.settings["matcher.kind"], group_code(str(result.labels["group"]))), ())
+    cell = result.settings["matcher.kind"], group_code(str(result.labels["group"]))
+    on_morph = result.settings["dataset.kind"] == "morph"
+    conditions = _ON_MORPH if on_morph else CONDITIONS
+    row = TABLE_1.get(cell, ()) if on_morph else TABLE_2.get(cell, ())
     return dict(zip(conditions, row, strict=False)).get(str(result.labels["condition"]))
 
 

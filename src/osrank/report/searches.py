@@ -41,16 +41,17 @@ class SavedSearches:
 def read_searches(path: Path, deciders: Sequence[str]) -> SavedSearches:
     answers = [f"{decider}.{answer}" for decider in deciders for answer in _ANSWERS]
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            ranks = re.findall(r"\brank_\d+\b", file.readline())
-        types = dict.fromkeys(["subject", "group", "trial", "split"], _TEXT)
-        types |= dict.fromkeys(["mated", *ranks, *answers], pa.float64())
-        table = csv.read_csv(
-            path,
-            csv.ReadOptions(use_threads=False),
-            csv.ParseOptions(newlines_in_values=True),
-            csv.ConvertOptions(column_types=types, include_columns=list(types)),
-        )
+        with path.open("rb") as file:
+            ranks = re.findall(r"\brank_\d+\b", file.readline().decode())
+            types = dict.fromkeys(["subject", "group", "trial", "split"], _TEXT)
+            types |= dict.fromkeys(["mated", *ranks, *answers], pa.float64())
+            file.seek(0)
+            table = csv.read_csv(
+                file,
+                csv.ReadOptions(use_threads=False),
+                csv.ParseOptions(newlines_in_values=True),
+                csv.ConvertOptions(column_types=types, include_columns=list(types)),
+            )
     except (pa.ArrowException, OSError, ValueError) as error:
         raise DamagedResultError(f"{path} is damaged; run the sweep again to redo it") from error
     subjects, subject_of = _coded(table["subject"])

@@ -89,16 +89,27 @@ class Study:
         return [factor for factor in self.factors if not _is_of_method(factor)]
 
     @cached_property
+    def vector_factors(self) -> list[str]:
+        """All but the deciders' own settings."""
+        return [factor for factor in self.factors if _group(factor) not in _SETTINGS_OF]
+
+    @cached_property
     def headline(self) -> Metric:
         choices = _HEADLINES.get(self.protocol, _OTHER_HEADLINES)
         return max(
             choices, key=lambda metric: sum(bool(self.scores(s, metric)) for s in self.setups)
         )
 
-    def cells_of(self, setup: Setup) -> list[Cell]:
-        """One cell for each seed."""
-        cells = (cell for method in self.methods for cell in self.runs.get((setup, method), []))
-        return list({cell.words["seed"]: cell for cell in cells}.values())
+    def cells_by(self, factors: Sequence[str]) -> dict[Levels, list[Cell]]:
+        """One cell for each seed, by their values of `factors`, in the order of the setups."""
+        place = {setup: index for index, setup in enumerate(self.setups)}
+        found: dict[Levels, dict[str, Cell]] = defaultdict(dict)
+        for cell in sorted(self.cells, key=lambda cell: place[cell.levels(self.setup_factors)]):
+            found[cell.levels(factors)].setdefault(cell.words["seed"], cell)
+        return {levels: list(cells.values()) for levels, cells in found.items()}
+
+    def a_cell_of(self, setup: Setup) -> Cell:
+        return next(self.runs[setup, m][0] for m in self.methods if (setup, m) in self.runs)
 
     def measured(self, setup: Setup, method: Method) -> list[Measured]:
         return [cell.measured[method.decider] for cell in self.runs.get((setup, method), [])]

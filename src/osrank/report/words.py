@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from osrank.metrics.intervals import Estimate
-from osrank.report.factors import Levels, plain
+from osrank.report.factors import LABEL_FACTORS, Levels, is_default, plain, without
 from osrank.report.study import Method, Study
 
 # A name and a plain description.
@@ -31,7 +31,7 @@ PROTOCOLS = {
     "fewshot": "paper 2's few-shot protocol",
     "ijbc": "IJB-C's 1:N protocol",
 }
-_SPEAK_FOR_THEMSELVES = ("dataset", "protocol", "matcher", "group", "condition", "metric")
+_SPEAK_FOR_THEMSELVES = (*LABEL_FACTORS, "metric")
 _GO_WITHOUT_SAYING = (("finetune.degraded", "none"),)
 
 
@@ -40,8 +40,12 @@ def decider_name(decider: str) -> str:
 
 
 def method_name(method: Method) -> str:
-    name = decider_name(method.decider)
-    return f"{name} ({levels_text(method.levels)})" if method.levels else name
+    """Where several of its settings were swept, those at their defaults go unsaid."""
+    levels = method.levels
+    if len(levels) > 1:
+        levels = tuple(level for level in levels if not is_default(*level))
+    name, settings = decider_name(method.decider), levels_text(levels)
+    return f"{name} ({settings})" if settings else name
 
 
 def levels_text(levels: Levels) -> str:
@@ -54,12 +58,16 @@ def _level_text(factor: str, value: str) -> str:
         return "pretrained" if value == "none" else f"{value} tuning"
     if factor == "finetune.init":
         return f"{value} start"
-    return value if factor in _SPEAK_FOR_THEMSELVES else f"{factor.rpartition('.')[2]}={value}"
+    name = factor.removesuffix(".kind").rpartition(".")[2]
+    return value if factor in _SPEAK_FOR_THEMSELVES else f"{name}={value}"
+
+
+def dataset_name(study: Study) -> str:
+    return levels_text(without(study.about, "protocol"))
 
 
 def study_title(study: Study) -> str:
-    dataset = levels_text(tuple(level for level in study.about if level[0] != "protocol"))
-    return f"{capital(PROTOCOLS.get(study.protocol, study.protocol))} on {dataset}"
+    return f"{capital(PROTOCOLS.get(study.protocol, study.protocol))} on {dataset_name(study)}"
 
 
 def capital(text: str) -> str:

@@ -67,6 +67,8 @@ def _finding(study: Study, ranking: Ranking) -> str:
     margin = f"{percent(lead.value)} points better than {method_name(second)}"
     if ranking.best:
         verdict = f"{leader} is best{' overall' if several else ''}"
+        if len(ranking.scores) < len(study.methods):
+            verdict += ", of those that could be ranked"
         return f"{verdict}. Its {score}, {margin} (95% interval {span(lead)})."
     if percent(lead.value) == percent(0):
         margin = f"level with {method_name(second)}"
@@ -164,7 +166,7 @@ def _chart(study: Study, ranking: Ranking, base: Reference | None) -> Chart:
         axes = charts.place(figure, left, 0.65, width - 0.3, height)
         _dots(axes, list(scores.values()), colours)
         axes.set_yticks(range(len(names)), names, size=8.5)
-        axes.set_xlabel(f"{capital(metric.name)}, % ({better} is better)")
+        axes.set_xlabel(f"{capital(metric.name)} (%, {better} is better)")
         if base:
             axes = charts.place(figure, left + width, 0.65, width - 0.3, height)
             _dots(axes, [base.change(method, score) for method, score in scores.items()], colours)

@@ -3,10 +3,16 @@
 from collections.abc import Sequence
 
 from osrank.metrics.intervals import difference
-from osrank.report.blocks import Row, Section, Table, change_entry, rate_entry
-from osrank.report.factors import Levels
+from osrank.report.blocks import Row, Section, Table, change_entry, rate_entry, text_table
+from osrank.report.factors import Levels, distinct_values
 from osrank.report.study import Setup, Study
-from osrank.report.words import capital, counted, listed, method_name, study_title
+from osrank.report.words import (
+    PROTOCOLS,
+    capital,
+    counted,
+    dataset_name,
+    method_name,
+)
 
 
 def comparisons(studies: Sequence[Study]) -> list[tuple[Study, Study]]:
@@ -53,29 +59,31 @@ def comparison(first: Study, second: Study) -> Section:
             "over its own, and no difference is given."
         )
     heads = [first.sweep_name, second.sweep_name, "Second less first"]
-    title = f"{capital(metric.name)} in both sweeps"
-    text = f"{study_title(second)}. {_what_differs(first, second)}"
+    title = f"{capital(metric.name)} under {PROTOCOLS.get(first.protocol, first.protocol)}"
     table = Table("comparison", title, caption, ["Decider"], heads, rows)
-    return Section(f"{second.sweep_name} against {first.sweep_name}", [text, table])
+    return Section(
+        f"{second.sweep_name} against {first.sweep_name}, on {dataset_name(second)}",
+        [table, _what_differs(first, second)],
+    )
 
 
 def _by_levels(study: Study, factors: list[str]) -> dict[Levels, Setup]:
-    return {study.cells_of(setup)[0].levels(factors): setup for setup in study.setups}
+    return {study.a_cell_of(setup).levels(factors): setup for setup in study.setups}
 
 
-def _what_differs(first: Study, second: Study) -> str:
-    before, after = _values(first), _values(second)
-    changes = [
-        f"{key} ({listed(before[key])}, then {listed(after[key])})"
-        for key in before
-        if key in after and set(before[key]) != set(after[key]) and not key.endswith(".kind")
+def _what_differs(first: Study, second: Study) -> Table | str:
+    before, after = (
+        distinct_values({**cell.words, **cell.result.provenance} for cell in study.cells)
+        for study in (first, second)
+    )
+    rows = [
+        (key, " | ".join(before.get(key, [])), " | ".join(after.get(key, [])))
+        for key in before | after
+        if set(before.get(key, [])) != set(after.get(key, []))
     ]
-    return f"They differ in {listed(changes, 12)}." if changes else "Their settings are the same."
-
-
-def _values(study: Study) -> dict[str, list[str]]:
-    values: dict[str, list[str]] = {}
-    for cell in study.cells:
-        for key, value in cell.words.items():
-            values.setdefault(key, []).append(value)
-    return values
+    if not rows:
+        return "Their settings, versions and weights are the same."
+    heads = ["Setting", first.sweep_name, second.sweep_name]
+    return text_table(
+        "what-differs", "What differs", "Settings, versions and weights.", heads, rows
+    )

@@ -35,7 +35,7 @@ def _trade_off(study: Study, shown: Panels) -> Chart | None:
     ticks = [tick for tick in marks if tick >= lowest]
 
     def draw() -> Figure:
-        figure = _draw(shown, lines, looks, fpirs, "FPIR, % (log scale)", "FNIR, %", "log")
+        figure = _draw(shown, lines, looks, fpirs, "FPIR (%, log scale)", "FNIR (%)", "log")
         for axes in figure.axes:
             axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
             axes.set_xlim(lowest, 100)
@@ -55,7 +55,9 @@ def _cmc(study: Study, shown: Panels) -> Chart | None:
         return None
 
     def draw() -> Figure:
-        figure = _draw(shown, lines, looks, CMC_RANKS.astype(float), "Rank", "Found, %", "linear")
+        figure = _draw(
+            shown, lines, looks, np.array(CMC_RANKS, float), "Rank", "Found (%)", "linear"
+        )
         for axes in figure.axes:
             axes.set_xticks([1, 5, 10, 15, 20])
         return figure
@@ -87,6 +89,8 @@ def _distinct(
     for first, *others in twins.values():
         if others and first in looks:
             remark += f" {method_name(first)} also stands for {listed(map(method_name, others))}."
+    if len(shown.setups) > 1:
+        remark += " Each panel has its own vertical scale."
     return {method: lines[method] for method in looks}, looks, remark
 
 

@@ -107,9 +107,15 @@ def _gap(by_group: _ByGroup) -> Entry:
     highest = max(ends, key=lambda group: ends[group][0])
     (low, high), gap = ends[highest], gaps[highest].value
     if low > 0:
-        values = {"higher": highest, "lower": lowest, "gap": gap, "low": low, "high": high}
+        values: dict[str, float | str] = {
+            "higher": highest,
+            "lower": lowest,
+            "gap": gap,
+            "low": low,
+            "high": high,
+        }
         detail = f"by {percent(gap)} points ({percent(low)} to {percent(high)})"
-        return Entry(f"{highest} above {lowest}", detail, {"": _CLEAR, **values}, "bad")  # type: ignore[dict-item]
+        return Entry(f"{highest} above {lowest}", detail, {"": _CLEAR, **values}, "bad")
     widest = max(abs(end) for pair in ends.values() for end in pair)
     verdict = _TOO_FEW if widest > _SMALL_GAP else _CLOSE
     return Entry(verdict, f"a gap could be {percent(widest)} points", {"": verdict, "high": widest})

@@ -61,7 +61,8 @@ def _draw(grids: dict[str, Table], lower_is_better: bool) -> Figure:
             charts.shorten(head, max(4, int(15 * width / len(grid.heads)))) for head in grid.heads
         ]
         axes.set_xticks(np.arange(len(heads)) + 0.5, heads)
-        axes.set_yticks(*((np.arange(len(labels)) + 0.5, labels) if index == 0 else ([], [])))
+        names = labels if index == 0 else []
+        axes.set_yticks(np.arange(len(names)) + 0.5, names)
         axes.set(title=charts.shorten(title, 55), frame_on=False, ylim=(len(labels), 0))
         axes.grid(False)
     return figure

@@ -52,7 +52,7 @@ def _table_1(study: Study) -> Table:
         for place, setup in _places(study)
         if (setup, method) in study.runs
     ]
-    number = 2 if "mfad" in study.cells[0].words.get("dataset.kind", "") else 1
+    number = 2 if "mfad" in study.cells[0].result.settings["dataset.kind"] else 1
     caption = _UNITS + (_BESIDE if _any_printed(entries) else "")
     title = f"The rank MLP by matcher, group and condition (Table {number})"
     return pivot(f"table-{number}", title, caption, entries, _across(study))
@@ -93,7 +93,7 @@ def _row(method: Method) -> Levels:
 def _claim(study: Study, places: list[tuple[Levels, Setup]]) -> tuple[bool, int, float]:
     """The paper's own choice comes first, then the largest group and its best matcher."""
     setups = [setup for _, setup in places]
-    cell = study.cells_of(setups[0])[0]
+    cell = study.a_cell_of(setups[0])
     scores = [score.value for setup in setups for score in study.scores(setup, ACCURACY).values()]
     is_papers = printed.in_table_3(cell.result, "mean") is not None
     return is_papers, cell.count("gallery_subjects"), fmean(scores or [0])
@@ -108,7 +108,7 @@ def _places(study: Study) -> list[tuple[Levels, Setup]]:
         known = [code if code in _PAPERS_ORDER else "" for code in codes]
         return [(*_PAPERS_ORDER, "").index(code) for code in known]
 
-    places = [(study.cells_of(s)[0].levels([*_GRID, *others]), s) for s in study.setups]
+    places = [(study.a_cell_of(s).levels([*_GRID, *others]), s) for s in study.setups]
     return sorted(places, key=lambda pair: order(pair[0]))
 
 

@@ -1,7 +1,6 @@
 """DIR at each FAR, and paper 2's Table IV, Table V and Figure 2."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import fmean
 
 import numpy as np
@@ -72,7 +71,7 @@ def _dir_entries(study: Study) -> Iterator[tuple[Levels, Entry]]:
 
 def _table_5(study: Study) -> Table | None:
     entries = []
-    for row, cells in _by_seed(study, study.factors).items():
+    for row, cells in study.cells_by(study.factors).items():
         if any(cell.value("intra_class") is not None for cell in cells):
             entries += [*_means(row, cells, _CLUSTERS)]
             entries.append(((*row, ("metric", "NAC's gain in AUC")), _nac_gain(cells)))
@@ -86,8 +85,7 @@ def _table_5(study: Study) -> Table | None:
 
 
 def _top_two(study: Study) -> Table | None:
-    factors = [factor for factor in study.factors if factor != "nac.k"]
-    rows = _by_seed(study, factors).items()
+    rows = study.cells_by(study.vector_factors).items()
     entries = [entry for row, cells in rows for entry in _means(row, cells, _GAPS)]
     if not any(entry.values for _, entry in entries):
         return None
@@ -96,16 +94,6 @@ def _top_two(study: Study) -> Table | None:
         "known probes."
     )
     return pivot("top-two-gap", "The gap between the top two scores", caption, entries, ["metric"])
-
-
-def _by_seed(study: Study, factors: Sequence[str]) -> dict[Levels, list[Cell]]:
-    """One cell for each seed, by their values of `factors`."""
-    rows: dict[Levels, dict[str, Cell]] = defaultdict(dict)
-    for setup in study.setups:
-        for cell in study.cells:
-            if cell.levels(study.setup_factors) == setup:
-                rows[cell.levels(factors)].setdefault(cell.words["seed"], cell)
-    return {row: list(cells.values()) for row, cells in rows.items()}
 
 
 def _means(
@@ -136,16 +124,17 @@ def _nac_gain(cells: list[Cell]) -> Entry:
 
 def _figure_2(study: Study) -> Chart | None:
     """Tuning sees only the gallery, so the condition and the deciders do not bear on it."""
-    idle = ("condition", "nac", "mlp", "adapted")
-    factors = [factor for factor in study.factors if factor.partition(".")[0] not in idle]
+    factors = [factor for factor in study.vector_factors if not factor.startswith("condition")]
     lines = {
         levels_text(row) or "The tuned matcher": cells
-        for row, cells in _by_seed(study, factors).items()
+        for row, cells in study.cells_by(factors).items()
         if all(cell.result.curves.get(name) for cell in cells for name in _PER_EPOCH)
     }
     if not lines:
         return None
-    looks = {n: charts.look(i) | {"marker": ""} for i, n in enumerate([*lines][: 2 * MOST_SERIES])}
+    looks: dict[str, charts.Look] = {
+        n: charts.look(i) | {"marker": ""} for i, n in enumerate([*lines][: 2 * MOST_SERIES])
+    }
 
     def draw() -> Figure:
         titles = list(_PER_EPOCH.values())

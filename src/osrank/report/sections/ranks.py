@@ -25,8 +25,8 @@ _OUT, _IN = "#d55e00", charts.ACCENT
 
 def rank_patterns(study: Study) -> Section | None:
     counts = {
-        setup: np.sum([cell.rank_counts for cell in study.cells_of(setup)], axis=0)
-        for setup in study.setups
+        setup: np.sum([cell.rank_counts for cell in cells], axis=0)
+        for setup, cells in study.cells_by(study.vector_factors).items()
     }
     counts = {setup: found for setup, found in counts.items() if found.any(axis=1).all()}
     if study.protocol != "inout" or not counts:

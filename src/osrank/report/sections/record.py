@@ -1,10 +1,9 @@
 """What did not run, what was dropped, and what it takes to repeat a sweep."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 
-from osrank.report.blocks import Entry, Row, Section, Table, factor_head
-from osrank.report.factors import Wording, plain, swept
+from osrank.report.blocks import Entry, Row, Section, Table, factor_head, text_table
+from osrank.report.factors import Wording, distinct_values, plain, swept
 from osrank.report.words import DECIDERS, counted, decider_name
 from osrank.results.records import CellResult
 from osrank.results.store import Sweep
@@ -88,28 +87,23 @@ def _weights(sweep: Sweep, wording: Wording) -> Table:
         if result.provenance.get("matcher_sha256")
     )
     heads = ["Matcher", "SHA-256", "Channel order"]
-    return _texts("weights", "Weights", "The files that were loaded.", heads, list(rows))
+    return text_table("weights", "Weights", "The files that were loaded.", heads, list(rows))
 
 
 def _settings(sweep: Sweep, wording: Wording) -> Table:
-    values = _gather([wording.settings(result) for result in sweep.results])
-    values = {
-        key: each
-        for key, each in values.items()
-        if not key.endswith(".kind") or key == "align.kind"
-    }
+    values = distinct_values([wording.settings(result) for result in sweep.results])
     rows = [
         (key, " | ".join(values[key])) for key in sorted(values, key=lambda k: len(values[k]) == 1)
     ]
     caption = "Those that take several values come first."
-    return _texts("settings", "Settings", caption, ["Setting", "Values"], rows, folded=True)
+    return text_table("settings", "Settings", caption, ["Setting", "Values"], rows, folded=True)
 
 
 def _versions(sweep: Sweep) -> Table:
-    values = _gather([result.provenance for result in sweep.results])
+    values = distinct_values([result.provenance for result in sweep.results])
     rows = [(key, " | ".join(each)) for key, each in values.items() if key not in _OF_THE_MATCHER]
     caption = "Of the runs, not of this report."
-    return _texts("versions", "Versions", caption, ["Name", "Version"], rows, folded=True)
+    return text_table("versions", "Versions", caption, ["Name", "Version"], rows, folded=True)
 
 
 def _glossary(sweep: Sweep) -> Table:
@@ -120,24 +114,4 @@ def _glossary(sweep: Sweep) -> Table:
         "rate over single pairs. Under the other protocols, thresholds come from the gallery alone."
     )
     heads = ["Decider", "In results.csv", "What it is"]
-    return _texts("deciders", "What each decider is", caption, heads, rows)
-
-
-def _gather(records: list[dict[str, str]]) -> dict[str, dict[str, None]]:
-    """The distinct values of each key, in order."""
-    values: dict[str, dict[str, None]] = defaultdict(dict)
-    for each in records:
-        for key, value in each.items():
-            values[plain(key)][plain(value)] = None
-    return values
-
-
-def _texts(
-    name: str,
-    title: str,
-    caption: str,
-    heads: list[str],
-    rows: Sequence[Sequence[str]],
-    folded: bool = False,
-) -> Table:
-    return Table(name, title, caption, heads, [], [Row(row, []) for row in rows], folded)
+    return text_table("deciders", "What each decider is", caption, heads, rows)
