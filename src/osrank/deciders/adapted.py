@@ -1,9 +1,12 @@
 """Scores that allow for a probe's condition, without being told what it is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from osrank.core.arrays import Floats, Ints, Vectors, unit
 from osrank.core.errors import OsrankError
@@ -23,6 +26,15 @@ COPY_WEIGHT = 1.5  # of a subject's restored copies in its second prototype; its
 RUNNERS_UP = 15
 RUNNER_UP_WEIGHT = 0.4  # this much of their mean score is taken off the top subject's
 
+_thread_pools = cache(ThreadpoolController)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """BLAS rounds differently on several, and a parallel sweep must equal a serial one."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
 
 class Adapted:
     """Each subject has a prototype for clean probes and one for degraded probes.
@@ -34,6 +46,7 @@ class Adapted:
     def __init__(self, settings: AdaptedSettings) -> None:
         self.settings = settings
 
+    @_one_thread()
     def fit(self, training: Training) -> None:
         gallery, self.fitted = training.gallery, training.subjects
         if not self.fitted.any():
@@ -43,8 +56,8 @@ class Adapted:
         views = [gallery.vectors, *(gallery.copies[name] for name in held)]
 
         subject_means = [gallery.subject_means(view) for view in views]
-        weights = self.fitted.astype(np.float32)[:, None] / np.float32(self._mean_weight)
-        self.means = np.stack([(each * weights).sum(axis=0) for each in subject_means])
+        weights = self.fitted.astype(np.float32) / np.float32(self._mean_weight)
+        self.means = np.stack([weights @ each for each in subject_means])
 
         rows = np.flatnonzero(self.fitted[gallery.subject_of])
         if len(rows) > MOST_IMAGES:
@@ -52,10 +65,10 @@ class Adapted:
         samples = [view[rows] for view in views]
         self.discriminant = Discriminant.fitted(samples)
         clean, *degraded = (each - mean for each, mean in zip(samples, self.means, strict=True))
-        maps = [restoring_map(each, clean) for each in degraded]
-        self.maps = np.array(maps, np.float32).reshape(len(held), *2 * clean.shape[1:])
+        self.maps = np.array([restoring_map(each, clean) for each in degraded], np.float32)
         self.prototypes = self._prototypes(subject_means)
 
+    @_one_thread()
     def likely(self, vectors: Vectors) -> Ints:
         """Each vector's most likely condition, as an index into `conditions`."""
         return self.discriminant.posterior(vectors).argmax(axis=1)
@@ -106,6 +119,7 @@ class Adapted:
             degraded += self._restored(subject_means[condition], condition)
         return np.hstack([unit(clean), unit(degraded)])
 
+    @_one_thread()
     def _queries(self, vectors: Vectors) -> Vectors:
         shares = self.discriminant.posterior(vectors).astype(np.float32)
         clean, *degraded = (

@@ -20,7 +20,7 @@ MOST_RANKS = 3  # paper 1 finds no gain beyond four enrolled images
 FEWEST_SEARCHES = 10  # of each kind, to train one network under uneven enrolment
 MOST_PROBES = 2000  # taken from the gallery to train on
 TIE_BREAK = 1e-3  # log odds for a whole unit of cosine
-FALL_BACK = "max_score"
+FALL_BACK = "max_score fall-back"
 
 
 class RankClassifier:
@@ -64,9 +64,16 @@ class RankClassifier:
         return replace(hits, score=log_odds + self.tie_break * hits.score)
 
     def methods(self, searches: Searches) -> list[str]:
-        """What scored each search: a network such as `rank_mlp_3`, or the fall-back."""
-        widths = map(self._width_for, np.count_nonzero(searches.ranks, axis=1).tolist())
-        return [f"rank_mlp_{width}" if width else FALL_BACK for width in widths]
+        """What scored each search."""
+        sizes = searches.gallery.sizes[MaxScore().score(searches).subject]
+        return [self.method_for(size) for size in sizes.tolist()]
+
+    def method_for(self, size: int) -> str:
+        """For a top subject with `size` images: a network such as `2 ranks`, or the fall-back."""
+        width = self._width_for(size - 1)
+        if not width:
+            return FALL_BACK
+        return f"{width} rank{'s' * (width > 1)}{', subsampled' * (width < size - 1)}"
 
     def state(self) -> State:
         state: State = {
@@ -90,7 +97,7 @@ class RankClassifier:
 
     def _training_sets(self, training: Training, searches: Searches) -> list[tuple[Ints, Ints]]:
         """For each network, its features and the searches that they come from."""
-        ranks, sizes = searches.ranks, np.unique(training.gallery.sizes)
+        ranks, sizes = searches.ranks, np.union1d(training.gallery.sizes, searches.gallery.sizes)
         if training.searches is not None and len(sizes) == 1:
             return [(ranks, np.arange(len(ranks)))] if ranks.size else []
 
@@ -128,9 +135,8 @@ class RankClassifier:
         # The same draws for every search, so that an answer never depends on its batch.
         random = generator(self.seed, "rank subsamples", count)
         draws = _random_places(np.full(self.settings.subsamples, count), width, random)
-        each = [model.log_odds(subsample(ranks, places[None])) for places in draws]
-        mean: Floats = np.mean(each, axis=0)
-        return mean
+        each = (model.log_odds(subsample(ranks, places[None])) for places in draws)
+        return sum(each, np.zeros(len(ranks))) / len(draws)
 
 
 def subsample(ranks: Ints, places: Ints) -> Ints:

@@ -1,0 +1,112 @@
+"""Calibrated deciders on real faces: LFW, with the MS1M MobileFaceNet."""
+
+import csv
+
+import numpy as np
+import pytest
+
+from osrank.align.aligners import load_aligner
+from osrank.align.settings import Landmarks
+from osrank.core.arrays import unit
+from osrank.deciders.calibration import WRECKED
+from osrank.deciders.wrecks import wreck_vectors
+from osrank.degrade.settings import Blur, Downsample, Noise, Original
+from osrank.embeddings.extraction import embed_crops
+from osrank.files.images import decode_image
+from osrank.matchers.loading import load_matcher
+from osrank.matchers.settings import Onnx
+from osrank.metrics.rates import Outcomes, dir_at_far
+from osrank.search.enrolled import NOBODY, Enrolled
+from osrank.search.searches import Probes, Searches
+from tests.deciders.worlds import CONDITIONS, ask, calibrated
+
+
+def read_rows(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+class Lfw:
+    def __init__(self, folder):
+        saved = {name: np.load(folder / f"embeddings/{name}.npz") for name in CONDITIONS}
+        self.vectors = {name: unit(file["embedding"]) for name, file in saved.items()}
+        roles = {row["key"]: row["role"] for row in read_rows(folder / "open_set.csv")}
+        self.role = np.array([roles[key] for key in saved["original"]["key"]])
+        subjects, rows = saved["original"]["subject"], np.flatnonzero(self.role == "gallery")
+        self.rows = rows[np.argsort(subjects[rows], kind="stable")].reshape(-1, 4)
+        numbers = {name: number for number, name in enumerate(subjects[self.rows[:, 0]])}
+        self.own = np.array([numbers.get(name, NOBODY) for name in subjects])
+
+    def enrol(self, rows):
+        views = {name: vectors[rows.ravel()] for name, vectors in self.vectors.items()}
+        return Enrolled(views.pop("original"), np.full(len(rows), rows.shape[1]), copies=views)
+
+    def rates(self, name):
+        """Per cent, by condition: FNIR at FPIR 1%, and FPIR at the decider's own threshold."""
+        gallery, probes = self.enrol(self.rows), self.role != "gallery"
+        decider, own, rates = calibrated(name, gallery), self.own[probes], []
+        for vectors in self.vectors.values():
+            mated = own != NOBODY
+            searches = Searches(Probes(gallery, vectors[probes], own), np.arange(len(own)), mated)
+            made = decider.decide(searches)
+            found = dir_at_far(Outcomes(mated, made.hits.score, made.hits.mate_rank), 0.01)
+            rates.append((1 - found, made.accepted[~mated].mean()))
+        return 100 * np.array(rates).T
+
+
+@pytest.fixture(scope="module")
+def lfw(shared):
+    return Lfw(shared / "lfw")
+
+
+def test_adapted_meets_its_targets(lfw):
+    fnir, fpir = lfw.rates("adapted")
+    assert (fnir <= [1.3, 23, 14.5]).all()
+    assert ((fpir > 0.3) & (fpir <= 1.5)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("max_score", [1.37, 42.17, 23.09]),
+        ("cosine", [1.15, 37.11, 18.58]),
+        ("nac", [1.10, 38.26, 19.02]),
+    ],
+)
+def test_the_baselines_match_an_independent_implementation(lfw, name, reference):
+    fnir, fpir = lfw.rates(name)
+    np.testing.assert_allclose(fnir, reference, atol=0.2)
+    assert (fpir <= 1.5).all()
+
+
+@pytest.mark.parametrize(("subjects", "size"), [(25, 4), (50, 2), (100, 1)])
+def test_the_smallest_galleries_hold_one_per_cent(lfw, subjects, size):
+    random, rates = np.random.default_rng(0), []
+    strangers = [vectors[lfw.role == "stranger"][::3] for vectors in lfw.vectors.values()]
+    for _ in range(20):
+        gallery = lfw.enrol(random.permutation(lfw.rows)[:subjects, :size])
+        decider = calibrated("adapted", gallery)
+        made = [ask(decider, gallery, vectors) for vectors in strangers]
+        assert max(np.isnan(each.threshold).mean() for each in made) < 0.02
+        rates.append([each.accepted.mean() for each in made])
+    assert np.mean(rates, axis=0).max() <= 0.01
+
+
+def test_destroyed_faces_are_undecided_and_ordinary_ones_are_not(lfw, shared):
+    matcher = load_matcher(Onnx(weights=shared / "models/mobilefacenet_ms1m.onnx"), "cpu")
+    aligner, crops = load_aligner(Landmarks()), []
+    for row in read_rows(shared / "lfw/manifest.csv")[::300]:
+        image = decode_image((shared / "lfw" / row["path"]).read_bytes())
+        [face] = aligner.find(image, [float(row[f"{a}{n}"]) for n in range(1, 6) for a in "xy"])
+        crops.append(aligner.crop(image, face))
+    damage = [Blur(sigma=20), Downsample(size=5), Noise(sigma=200)]
+    blanks = [np.full_like(crop, crop[100, 100]) for crop in crops]
+    destroyed = embed_crops(matcher, crops, damage, range(len(crops)))
+    destroyed += embed_crops(matcher, blanks, [Original()], range(len(crops)))
+
+    for subjects in (25, 423):
+        gallery = lfw.enrol(lfw.rows[:subjects])
+        decider = calibrated("adapted", gallery, wrecks=wreck_vectors(matcher))
+        assert set(ask(decider, gallery, unit(np.vstack(destroyed))).doubt) == {WRECKED}
+        for vectors in lfw.vectors.values():
+            assert np.isnan(ask(decider, gallery, vectors).threshold).mean() < 0.015

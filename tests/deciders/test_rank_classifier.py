@@ -1,0 +1,125 @@
+"""Paper 1's classifier under even and uneven enrolment, on simulated faces."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from osrank.core.errors import OsrankError
+from osrank.deciders import rank_training
+from osrank.deciders.rank_classifier import FALL_BACK, RankClassifier, subsample
+from osrank.search.searches import Searches
+from tests.deciders.worlds import SETTINGS, World, ask, calibrated, training_on
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The arguments of every training run, by number of ranks."""
+    calls, train = {}, rank_training.train_rank_mlp
+
+    def recording(ranks, mated, *others):
+        calls[ranks.shape[1]] = ranks, mated, *others
+        return train(ranks, mated, *others)
+
+    monkeypatch.setattr(rank_training, "train_rank_mlp", recording)
+    return calls
+
+
+def labelled(world, gallery):
+    searches, scorer = world.both_searches(gallery), RankClassifier(SETTINGS.mlp)
+    scorer.fit(training_on(gallery, searches=searches, units=searches.probe))
+    return scorer, searches
+
+
+@pytest.mark.parametrize("size", [2, 4, 7])
+def test_even_enrolment_is_the_papers_one_classifier(size, trained):
+    world = World()
+    scorer, searches = labelled(world, world.enrol([size] * 60))
+    assert list(trained) == list(scorer.models) == [size - 1]
+    np.testing.assert_equal(trained[size - 1][:3], (searches.ranks, searches.mated, searches.probe))
+    expected = scorer.models[size - 1].log_odds(searches.ranks)
+    np.testing.assert_array_equal(scorer.score(searches).score, expected)
+
+
+def test_uneven_enrolment_has_a_classifier_for_each_size_and_a_fall_back():
+    world = World()
+    gallery = world.enrol([1, 2, 3, 4, 9] * 80)
+    scorer, _ = labelled(world, gallery)
+    searches = world.both_searches(gallery)
+    hits, methods = scorer.score(searches), np.array(scorer.methods(searches))
+    names = {1: FALL_BACK, 2: "1 rank", 3: "2 ranks", 4: "3 ranks", 9: "3 ranks, subsampled"}
+    for size, name in names.items():
+        here = gallery.sizes[hits.subject] == size
+        assert set(methods[here]) == {name}
+        assert ((hits.score > 0) == searches.mated)[here].mean() > 0.75
+
+    alone = searches.select(np.arange(800) == (gallery.sizes[hits.subject] == 9).argmax())
+    assert scorer.score(alone).score == hits.score[gallery.sizes[hits.subject] == 9][0]
+
+
+def test_a_large_subject_scores_the_mean_of_its_subsamples():
+    world = World()
+    gallery = world.enrol([4, 9] * 60)
+    scorer, searches = labelled(world, gallery)
+    seen = []
+
+    class Recorder:
+        def log_odds(self, ranks):
+            seen.append(ranks[0])
+            return ranks.sum(axis=1).astype(float)
+
+    scorer.models = {3: Recorder()}
+    large = (searches.ranks[:, -1] > 0) & ~searches.mated
+    score = scorer.score(searches.select(np.arange(240) == large.argmax())).score
+    assert len(seen) == SETTINGS.mlp.subsamples
+    assert len(np.unique(seen, axis=0)) > 1
+    assert score[0] == pytest.approx(np.sum(seen, axis=1).mean())
+
+
+@given(st.lists(st.integers(2, 40), min_size=1, max_size=12, unique=True), st.data())
+def test_a_subsample_is_ranked_as_if_the_other_images_were_gone(ranks, data):
+    ranks = sorted(ranks)
+    places = sorted(data.draw(st.sets(st.integers(0, len(ranks) - 1), min_size=1)))
+    kept = [ranks[place] for place in places]
+    shorter = [rank for rank in range(1, 41) if rank in kept or rank not in ranks]
+    expected = [shorter.index(rank) + 1 for rank in kept]
+    assert subsample(np.array([ranks]), np.array([places]))[0].tolist() == expected
+
+
+def test_four_images_each_train_two_ranks_on_balanced_searches(trained):
+    gallery = World().enrol([4] * 100)
+    decider = calibrated("rank_mlp", gallery)
+    assert list(trained) == [2]  # with the probe left out, no mate has three ranks
+    ranks, mated, units, *_ = trained[2]
+    assert mated.mean() == 0.5
+    assert ranks.min() == 2
+    assert np.bincount(units).tolist() == [4] * 100  # a subject's searches stay in one fold
+
+    others = np.setdiff1d(np.arange(400), decider.scorer.trained_on)
+    unused = Searches.non_mated(gallery, gallery.vectors[others], gallery.subject_of[others])
+    assert len(others) == 200
+    np.testing.assert_array_equal(decider.trials.score, decider.scorer.score(unused).score)
+
+
+@pytest.mark.parametrize("sizes", [[4] * 600, [1, 2, 4, 30] * 150], ids=["even", "uneven"])
+def test_trained_from_the_gallery_it_keeps_the_target_and_finds_mates(sizes):
+    world = World()
+    gallery = world.enrol(sizes)
+    decider = calibrated("rank_mlp", gallery, fpir=0.02)
+    assert ask(decider, gallery, world.strangers(4000)["original"]).accepted.mean() < 0.03
+    made = ask(decider, gallery, world.photos(world.people)["original"])
+    right = made.accepted & (made.hits.subject == np.arange(600))
+    assert min(right[gallery.sizes == size].mean() for size in set(sizes)) > 0.5
+    assert (FALL_BACK in made.method) == (1 in sizes)
+
+
+@pytest.mark.parametrize("sizes", [[1] * 50, [2] * 50, [4] * 3, [40]])
+def test_a_gallery_that_cannot_train_it_is_refused(sizes):
+    with pytest.raises(OsrankError, match="too few subjects have three enrolled images"):
+        calibrated("rank_mlp", World().enrol(sizes))
+
+
+def test_labelled_searches_without_ranks_are_refused():
+    world = World()
+    with pytest.raises(OsrankError, match="two enrolled images"):
+        labelled(world, world.enrol([1] * 50))
