@@ -25,6 +25,12 @@ from osrank.report.verdicts import Ranking, Reference, overall, rank, reference
 from osrank.report.words import capital, counted, levels_text, listed, method_name, percent, span
 
 _MOST_DRAWN = 16
+_ALWAYS_STATED = {
+    "matcher": "the matcher",
+    "finetune": "its fine-tuning",
+    "group": "the group",
+    "condition": "the condition",
+}
 
 
 def answer(study: Study, title: str) -> Section:
@@ -84,7 +90,11 @@ def _scope(study: Study, ranking: Ranking) -> str:
     metric = study.headline
     seeds = sorted({len(cells) for cells in study.runs.values()})
     over = counted(seeds[-1], "seed") if len(seeds) == 1 else f"{seeds[0]} to {seeds[-1]} seeds"
-    fixed = [label for label in ("matcher", "group", "condition") if label not in study.factors]
+    fixed = [
+        f"{name} is {_values(study, label)}"
+        for label, name in _ALWAYS_STATED.items()
+        if label not in study.factors and _values(study, label) != "none"
+    ]
     text = f"{capital(metric.name)} is {metric.meaning}. "
     if len(study.setups) > 1:
         varied = [f"{factor} ({_values(study, factor)})" for factor in study.setup_factors]
@@ -95,7 +105,7 @@ def _scope(study: Study, ranking: Ranking) -> str:
     else:
         text += f"The figures come from {over}. "
     if fixed:
-        text += f"Throughout, {listed(f'the {f} is {_values(study, f)}' for f in fixed)}. "
+        text += f"Throughout, {listed(fixed)}. "
     absent = [method_name(method) for method in study.methods if method not in ranking.scores]
     if absent and ranking.scores:
         text += f"Not ranked, for want of a figure in some setup: {listed(absent)}."

@@ -118,7 +118,9 @@ def _gap(by_group: _ByGroup) -> Entry:
         return Entry(f"{highest} above {lowest}", detail, {"": _CLEAR, **values}, "bad")
     widest = max(abs(end) for pair in ends.values() for end in pair)
     verdict = _TOO_FEW if widest > _SMALL_GAP else _CLOSE
-    return Entry(verdict, f"a gap could be {percent(widest)} points", {"": verdict, "high": widest})
+    return Entry(
+        verdict, f"a gap could be {percent(widest)} points", {"": verdict, "at most": widest}
+    )
 
 
 def _gaps(gaps: dict[tuple[Method, Setup, Metric], Entry]) -> Table:

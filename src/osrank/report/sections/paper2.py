@@ -145,7 +145,10 @@ def _figure_2(study: Study) -> Chart | None:
                 axes.plot(np.mean([c.result.curves[curve] for c in lines[name]], axis=0), **look)
         return figure
 
-    caption = "Means over seeds; epoch 0 is before tuning."
+    caption = (
+        "Means over seeds; epoch 0 is before tuning. A large gallery is followed through a sample "
+        "of its subjects, who lie further apart than the whole gallery's do."
+    )
     if len(looks) < len(lines):
         caption += f" Only {len(looks)} of {len(lines)} lines are drawn."
     return Chart("figure-2", "The gallery during tuning (paper 2's Figure 2)", caption, draw)
