@@ -34,7 +34,7 @@ class Identification:
     stranger_share: float | None = None  # estimated share of strangers who would score this high
     condition: str | None = None  # the likely one
     conflict: bool = False  # another face in this photo was given the same subject
-    method: str | None = None  # the decider, and which part of it answered
+    method: str | None = None  # the decider, or the part of `rank_mlp` that answered
     fpir: float | None = None  # the target
     lowest_fpir: float | None = None  # where the gallery is too small for `fpir`: what it supports
     candidates: tuple[Candidate, ...] = ()

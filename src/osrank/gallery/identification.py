@@ -93,10 +93,9 @@ class Search:
     def _decided(self, asked: Identification, made: Decisions, index: int) -> Identification:
         assert made.doubt is not None
         assert made.stranger_share is not None
-        part = made.method[index] if made.method is not None else self.method
         answer = replace(
             asked,
-            method=self.method if part == self.method else f"{self.method}: {part}",
+            method=made.method[index] if made.method is not None else self.method,
             condition=made.condition[index] if made.condition is not None else None,
         )
         if asked.reason or np.isnan(made.threshold[index]):

@@ -9,7 +9,7 @@ from osrank.core.hashing import generator
 from osrank.search.enrolled import Enrolled
 from osrank.search.neighbours import nearest_subjects
 
-MAX_PAIRS = 2 * 10**9  # of subjects compared at one enrolment: all, up to 44,000 subjects
+MAX_PAIRS = 10**9  # of subjects compared at one enrolment: all, up to 31,000 subjects
 SURVEY = 200  # subjects that show what is usual
 FEW = 10  # with fewer subjects than this, the figures below stand in for the gallery's own
 USUAL_RIVAL, USUAL_SELF = 0.25, 0.7

@@ -151,7 +151,7 @@ def _saved(named: Named) -> Saved | None:
             "saved vectors are neither aligned nor embedded; leave out the matcher and align "
             "settings, or say what made them with matcher=saved matcher.name=NAME"
         )
-    return named.matcher and Saved(name=named.matcher.label)
+    return Saved(name=named.matcher.label) if named.matcher else None
 
 
 def _files(settings: Choice | None) -> dict[str, Path]:

@@ -59,7 +59,7 @@ class Snapshot:
 
     def crops(self, digests: Iterable[str]) -> dict[str, bytes]:
         """The PNG of each of these images that has one."""
-        wanted, found = set(digests), {}
+        wanted, found = set(digests), dict[str, bytes]()
         for segment in self.manifest.segments:
             held = (
                 [r.digest for r in read_records(self.store, segment)] if segment.crops.size else []

@@ -59,7 +59,7 @@ def evidence(answer: Identification) -> str:
 
 
 def closing(answers: Sequence[Identification], fpir: float) -> Iterator[str]:
-    tally = Counter(answer.decision for answer in answers)
+    tally = Counter[str](answer.decision for answer in answers)
     counts = ", ".join(f"{tally[key]:,} {words}" for key, words in HEADLINES.items() if tally[key])
     yield f"At a false-match rate of {percent(fpir)}: {counts}."
     if short := [answer for answer in answers if answer.reason == TOO_FEW]:
