@@ -1,8 +1,11 @@
 """`tune` on real weights and faces."""
 
+import multiprocessing
 import os
+import signal
 import stat
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -176,6 +179,22 @@ def test_an_interrupted_run_resumes_to_the_same_result(
     assert epochs_trained == ([1, 1, 2, 3] if damaged else [1, 2, 3])
     assert ("damaged" in warnings.text) == damaged
     assert not checkpoint.exists()
+
+
+@pytest.mark.slow
+def test_a_killed_process_frees_the_lock_and_resumes(tune, mobile, faces, tmp_path, epochs_trained):
+    settings = BatchNorm(epochs=12)
+    request = (mobile, *faces, settings, 0, tmp_path, "cpu")
+    child = multiprocessing.get_context("spawn").Process(target=run.tune, args=request)
+    child.start()
+    while child.is_alive() and not list(tmp_path.glob("*/checkpoint.safetensors")):
+        time.sleep(0.01)
+    child.kill()
+    child.join()
+    assert child.exitcode == -signal.SIGKILL
+    resumed = tune(settings)
+    assert epochs_trained[0] > 1
+    assert_same(resumed, run.tune(mobile, *faces, settings, 0, tmp_path / "whole", "cpu"))
 
 
 def test_equal_requests_train_once_even_at_the_same_time(tune, undisturbed, epochs_trained):

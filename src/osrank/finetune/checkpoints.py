@@ -68,4 +68,6 @@ def _changing(tuner: GalleryFineTuner) -> dict[str, Tensor]:
 
 
 def _checksum(header: object, tensors: dict[str, Tensor]) -> str:
-    return digest(header, {n: hashlib.sha256(t.numpy()).hexdigest() for n, t in tensors.items()})
+    return digest(
+        header, {n: hashlib.sha256(t.numpy().data).hexdigest() for n, t in tensors.items()}
+    )

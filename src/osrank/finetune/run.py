@@ -97,7 +97,7 @@ class _Request:
             _VERSION,
             load_matcher(self.matcher, self.device).info.fingerprint,
             self.crops.shape,
-            hashlib.sha256(np.ascontiguousarray(self.crops)).hexdigest(),
+            hashlib.sha256(np.ascontiguousarray(self.crops).data).hexdigest(),
             list(self.subjects),
             self.settings.model_dump(),
             self.seed,
