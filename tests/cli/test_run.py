@@ -240,3 +240,20 @@ def test_a_protocol_evaluates_every_decider_that_fits_it(here, overrides, decide
     rows = read_csv(here / "study" / "results.csv")
     assert [row["decider"] for row in rows] == deciders.split()
     assert min(float(row["auroc"]) for row in rows) > 0.7
+
+
+def test_a_roles_table_keeps_duplicates_only_among_its_strangers(here):
+    def copy_rows(vectors):
+        vectors[195], vectors[196] = vectors[190], vectors[0]  # another stranger's; an enrolled one
+
+    save_vectors(here / "faces.npz", edit=copy_rows)
+    roles = [
+        f"person{subject}/{image}.jpg,"
+        + ("stranger" if subject >= 30 else "gallery" if image < 4 else "mated")
+        for subject in range(40)
+        for image in range(5)
+    ]
+    (here / "roles.csv").write_text("\n".join(["key,role", *roles]))
+    run_ok(*SAVED, "protocol=openset", "protocol.roles=roles.csv", "decider=fusion", cwd=here)
+    (row,) = read_csv(here / "study" / "results.csv")
+    assert (row["n_nonmated"], row["gallery_images"]) == ("49", "119")

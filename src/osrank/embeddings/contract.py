@@ -17,6 +17,7 @@ class Screened:
     samples: list[Sample]
     drops: list[Drop]  # unreadable, faceless or duplicate
     digest: str  # changes when a sample's content or labels do
+    copies: Sequence[frozenset[str]] = ()  # each set of keys that have the same content
 
 
 class VectorSource(Protocol):

@@ -1,6 +1,7 @@
 """The part of screening that photos and saved vectors share."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -21,4 +22,9 @@ def without_duplicates(
     total = hashlib.sha256(repr((context, drops)).encode())
     for sample, content in zip(samples, contents, strict=True):
         total.update(f"{_labels(sample)!r}{content}".encode())
-    return Screened(list(kept), [*drops, *duplicates], total.hexdigest())
+    copies: dict[str, set[str]] = {c: set() for c, count in Counter(contents).items() if count > 1}
+    for sample, content in zip(samples, contents, strict=True):
+        if content in copies:
+            copies[content].add(sample.key)
+    same = [frozenset(keys) for keys in copies.values()]
+    return Screened(list(kept), [*drops, *duplicates], total.hexdigest(), same)

@@ -42,6 +42,12 @@ def read_roles(path: Path, population: Population) -> Draw:
     return Draw([Trial.searched_once(gallery, probes)], drops)
 
 
+def stranger_keys(path: Path) -> set[str]:
+    table = read_table(path, required=["key", "role"])
+    rows = zip(table["key"], table["role"], strict=True)
+    return {as_key(key) for key, role in rows if role.lower() == "stranger"}
+
+
 def _rows_by_key(table: Table, population: Population) -> dict[str, int]:
     row_of: dict[str, int] = {}
     known_keys = population.other_keys | {sample.key for sample in population.samples}
