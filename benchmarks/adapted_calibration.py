@@ -150,7 +150,7 @@ def cost(images: int, width: int) -> None:
         return time.process_time() - start
 
     random = np.random.default_rng(0)
-    views = {name: unit(random.standard_normal((images, width), np.float32)) for name in CONDITIONS}
+    views = dict.fromkeys(CONDITIONS, unit(random.standard_normal((images, width), np.float32)))
     start = time.process_time()
     decider, gallery = calibrate("adapted", views, [ENROLLED] * (images // ENROLLED))
     fitting, probe = time.process_time() - start, gallery.vectors[:1]

@@ -2,6 +2,7 @@
 
 Prints FNIR at FPIR 1% on LFW as chosen half / other half / all. With --photos it embeds kinds
 and strengths of damage that are not enrolled (about five CPU minutes with a cold cache).
+With --second-matcher it repeats the main comparison on a network that no choice was made on.
 """
 
 import argparse
@@ -9,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from lfw_open_set import CONDITIONS, ENROLLED, Lfw, Test, calibrate, print_row
+from lfw_open_set import CONDITIONS, ENROLLED, SECOND_MATCHER, Lfw, Test, calibrate, print_row
 
 from osrank.core.arrays import Floats, Vectors, unit
 from osrank.deciders.conditions import Discriminant, restoring_map
@@ -156,7 +157,22 @@ def other_damage(lfw: Lfw) -> None:
         show(f"adapted, {label}", "adapted", views | lfw.embed(lfw.gallery, names))
 
 
+def second_matcher() -> None:
+    lfw = Lfw(SECOND_MATCHER)
+    views, tests = lfw.embed(lfw.gallery, CONDITIONS), list(map(lfw.photo_test, CONDITIONS))
+    start = per_condition(views)
+    print(f"| Score | {' | '.join(CONDITIONS)} |")
+    print_row("Centred prototypes", *(test.fnir(search(start, test).hits) for test in tests))
+    for name in ("cosine", "adapted"):
+        print_row(name, *(test.fnir(product(name, views, test)) for test in tests))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", action="store_true")
-    (other_damage if parser.parse_args().photos else ideas)(Lfw())
+    parser.add_argument("--second-matcher", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.second_matcher:
+        second_matcher()
+    else:
+        (other_damage if arguments.photos else ideas)(Lfw())

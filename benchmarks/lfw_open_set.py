@@ -15,10 +15,11 @@ from osrank.deciders.calibration import Calibrated
 from osrank.deciders.catalogue import build_decider
 from osrank.deciders.contract import Training
 from osrank.deciders.settings import AdaptedSettings, DeciderSettings
+from osrank.degrade.settings import Original
 from osrank.embeddings.photos import PhotoVectors
 from osrank.embeddings.sources import open_photos
 from osrank.files.images import FileImage
-from osrank.matchers.settings import Onnx
+from osrank.matchers.settings import MatcherSettings, Mobilefacenet, Onnx
 from osrank.metrics.rates import Outcomes, dir_at_far
 from osrank.search.enrolled import NOBODY, Enrolled
 from osrank.search.hits import Hits
@@ -26,6 +27,7 @@ from osrank.search.searches import Probes, Searches
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 MATCHER = Onnx(weights=SHARED / "models/mobilefacenet_ms1m.onnx")
+SECOND_MATCHER = Mobilefacenet(weights=SHARED / "models/mobilefacenet_casia.safetensors")
 ALIGN = Yunet(weights=SHARED / "models/face_detection_yunet_2023mar.onnx")
 CONDITIONS = (ORIGINAL, "blur", "downsample")
 ENROLLED = 4
@@ -34,7 +36,8 @@ ENROLLED = 4
 class Lfw:
     """Rows of the saved embeddings. Subjects are numbered in name order."""
 
-    def __init__(self) -> None:
+    def __init__(self, matcher: MatcherSettings = MATCHER) -> None:
+        self.matcher = matcher  # of the photos
         saved = {name: np.load(SHARED / f"lfw/embeddings/{name}.npz") for name in CONDITIONS}
         self.raw = {name: file["embedding"].astype(np.float32) for name, file in saved.items()}
         self.vectors = {name: unit(raw) for name, raw in self.raw.items()}
@@ -76,7 +79,8 @@ class Lfw:
 
     def embed(self, rows: Ints, names: Sequence[str]) -> dict[str, Vectors]:
         """From the photos, through osrank's cache."""
-        conditions = list(AdaptedSettings(conditions=tuple(names)).copies().values())
+        copies = AdaptedSettings(conditions=tuple(set(names) - {ORIGINAL})).copies()
+        conditions = [copies.get(name, Original()) for name in names]
         vectors = self._source.vectors([self._samples[row] for row in rows], conditions, 0)
         return dict(zip(names, map(unit, vectors), strict=True))
 
@@ -91,7 +95,7 @@ class Lfw:
 
     @cached_property
     def _source(self) -> PhotoVectors:
-        return open_photos(Dataset("lfw", list(self._samples.values())), MATCHER, ALIGN, "cpu")
+        return open_photos(Dataset("lfw", list(self._samples.values())), self.matcher, ALIGN, "cpu")
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,8 @@ class Adapted:
     @_one_thread()
     def likely(self, vectors: Vectors) -> Ints:
         """Each vector's most likely condition, as an index into `conditions`."""
-        return self.discriminant.posterior(vectors).argmax(axis=1)
+        likely: Ints = self.discriminant.posterior(vectors).argmax(axis=1)
+        return likely
 
     def score(self, searches: Searches) -> Hits:
         probes, probe, mated = searches.probes, searches.probe, searches.mated

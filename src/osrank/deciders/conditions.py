@@ -25,7 +25,7 @@ class Discriminant:
         means = np.stack([view.mean(axis=0, dtype=np.float64) for view in views])
         centred = (view - mean.astype(np.float32) for view, mean in zip(views, means, strict=True))
         spread = np.mean([rows.T @ rows / len(rows) for rows in centred], axis=0, dtype=np.float64)
-        sphere = np.eye(len(spread)) * (np.trace(spread) / len(spread) + _TINY)
+        sphere = np.eye(means.shape[1]) * (np.trace(spread) / means.shape[1] + _TINY)
         weights = np.linalg.solve((1 - SHRINKAGE) * spread + SHRINKAGE * sphere, means.T)
         return cls(weights, -(means * weights.T).sum(axis=1) / 2)
 

@@ -84,7 +84,7 @@ class RankClassifier:
             "tie_break": np.array(self.tie_break),
         }
         for width, model in self.models.items():
-            state |= nested(f"model{width}", model.weights)
+            state |= nested(f"model{width}", dict(model.weights))
         return state
 
     def restore(self, gallery: Enrolled, state: State) -> None:

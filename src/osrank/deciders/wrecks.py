@@ -63,7 +63,7 @@ def wreck_pictures() -> Pixels:
             pictures += [_head(skin, background, blur) for blur in (5, 8, 14)]
         head = _head(skin, 90, 5)
         pictures += [head / 20, *(head + random.normal(0, s, head.shape) for s in (30, 60, 120))]
-    return np.clip(pictures, 0, 255).astype(np.uint8)
+    return np.array(np.clip(pictures, 0, 255), np.uint8)
 
 
 def _head(skin: Sequence[int], background: int, blur: float) -> Floats:
