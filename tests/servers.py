@@ -47,7 +47,7 @@ def mlflow_server(store_uri, artifacts, port):
 @contextmanager
 def postgres():
     """Yields the URI of an empty database."""
-    initdb = Path(program("initdb", *Path("/usr/lib/postgresql").glob("*/bin")))
+    initdb = Path(program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).resolve()
     as_user = {"user": "nobody"} if os.geteuid() == 0 else {}  # PostgreSQL refuses root
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:

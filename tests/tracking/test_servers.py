@@ -39,7 +39,7 @@ def test_runs_can_be_filtered_and_compared_in_the_ui(tmp_path):
         page.keyboard.press("Escape")
         for matcher in ("sim_weak", "sim_good"):
             row = page.get_by_role("row").filter(has_text=f"simulated cf blur {matcher}")
-            row.get_by_role("checkbox").check()
+            row.get_by_role("checkbox", name="toggle row selection").check()
         page.get_by_role("button", name="Compare").click()
         page.get_by_text("Comparing 2 Runs").wait_for()
         page.get_by_text("rank_mlp/accuracy").first.wait_for(state="attached")

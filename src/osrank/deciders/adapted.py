@@ -1,12 +1,9 @@
 """Scores that allow for a probe's condition, without being told what it is."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from osrank.core.arrays import Floats, Ints, Vectors, unit
 from osrank.core.errors import OsrankError
@@ -15,6 +12,7 @@ from osrank.core.records import ORIGINAL
 from osrank.deciders.conditions import Discriminant, restoring_map
 from osrank.deciders.contract import State, Training
 from osrank.deciders.settings import AdaptedSettings
+from osrank.search.blocks import one_blas_thread
 from osrank.search.enrolled import NOBODY, Enrolled
 from osrank.search.hits import Hits
 from osrank.search.neighbours import Neighbours, nearest_subjects
@@ -25,15 +23,6 @@ MOST_IMAGES = 20_000  # that the discriminant and the maps are fitted on
 COPY_WEIGHT = 1.5  # of a subject's restored copies in its second prototype; its photos weigh 1
 RUNNERS_UP = 15
 RUNNER_UP_WEIGHT = 0.4  # this much of their mean score is taken off the top subject's
-
-_thread_pools = cache(ThreadpoolController)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """BLAS rounds differently on several, and a parallel sweep must equal a serial one."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
 
 
 class Adapted:
@@ -46,7 +35,7 @@ class Adapted:
     def __init__(self, settings: AdaptedSettings) -> None:
         self.settings = settings
 
-    @_one_thread()
+    @one_blas_thread()
     def fit(self, training: Training) -> None:
         gallery, self.fitted = training.gallery, training.subjects
         if not self.fitted.any():
@@ -68,7 +57,7 @@ class Adapted:
         self.maps = np.array([restoring_map(each, clean) for each in degraded], np.float32)
         self.prototypes = self._prototypes(subject_means)
 
-    @_one_thread()
+    @one_blas_thread()
     def likely(self, vectors: Vectors) -> Ints:
         """Each vector's most likely condition, as an index into `conditions`."""
         likely: Ints = self.discriminant.posterior(vectors).argmax(axis=1)
@@ -120,7 +109,7 @@ class Adapted:
             degraded += self._restored(subject_means[condition], condition)
         return np.hstack([unit(clean), unit(degraded)])
 
-    @_one_thread()
+    @one_blas_thread()
     def _queries(self, vectors: Vectors) -> Vectors:
         shares = self.discriminant.posterior(vectors).astype(np.float32)
         clean, *degraded = (

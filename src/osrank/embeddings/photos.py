@@ -112,6 +112,15 @@ class PhotoVectors:
             crops = [full_size(crop) for crop in crops]
         return np.stack(crops) if crops else np.zeros((0, SIDE, SIDE, 3), np.uint8)
 
+    def picture_vectors(self, pictures: Pixels) -> Vectors:
+        """Vectors of a few ready crops that are in no dataset, cached as one entry."""
+        key = cache_key(b"pictures", pictures.tobytes())
+        rows = self._store.get([key]).get(key)
+        if rows is None:
+            rows = self._network.embed(pictures).astype("<f4").tobytes()
+            self._store.put({key: rows})
+        return without_style(np.frombuffer(rows, "<f4").reshape(len(pictures), -1), self.matcher)
+
     def prefill(
         self,
         samples: Sequence[Sample],

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from osrank.core.arrays import unit
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import resolve_device
 from osrank.core.records import count_drops
@@ -16,6 +17,7 @@ from osrank.deciders.catalogue import build_decider
 from osrank.deciders.contract import Decider, Training
 from osrank.deciders.rank_classifier import RankClassifier
 from osrank.deciders.thresholded import Thresholded
+from osrank.deciders.wrecks import wreck_pictures
 from osrank.embeddings.contract import VectorSource
 from osrank.embeddings.photos import PhotoVectors
 from osrank.experiments import evaluation
@@ -91,7 +93,8 @@ class Cell:
 
     def _evaluate(self, trial: Trial) -> Evaluation:
         settings = self.settings
-        searches = self._searches(settings, self._source_for(trial), trial)
+        source = self._source_for(trial)
+        searches = self._searches(settings, source, trial)
         training = self._training(trial, searches)
         shared = {}
         if isinstance(settings.protocol, FewShot):
@@ -99,7 +102,7 @@ class Cell:
 
         answers, metrics = {}, {}
         for name in self.deciders:
-            if decider := self._fit(name, training):
+            if decider := self._fit(name, training, source):
                 answers[name] = evaluation.answer(decider, trial, searches)
                 metrics[name] = evaluation.measure(answers[name], trial) | shared
                 if isinstance(decider, Thresholded) and training.searches is not None:
@@ -156,9 +159,11 @@ class Cell:
         labelled = searches.select(rows)
         return replace(training, subjects=subjects, searches=labelled, units=units[rows])
 
-    def _fit(self, name: str, training: Training) -> Decider | None:
+    def _fit(self, name: str, training: Training, source: VectorSource) -> Decider | None:
         """None for a decider that was not asked for by name and that this gallery cannot train."""
         decider = build_decider(name, self.settings, labelled=training.searches is not None)
+        if name == "adapted" and isinstance(source, PhotoVectors):
+            training = replace(training, wrecks=unit(source.picture_vectors(wreck_pictures())))
         try:
             decider.fit(training)
         except OsrankError as error:

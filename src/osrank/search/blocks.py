@@ -16,6 +16,8 @@ MAX_BYTES = 896 * 2**20  # of scores held at once
 MAX_PROBES = 256
 TILE = 4096  # gallery rows in one BLAS call
 
+_thread_pools = cache(ThreadpoolController)
+
 Visitor = Callable[[int, Vectors], None]
 _Multiply = Callable[[Vectors, Vectors], None]
 
@@ -46,7 +48,7 @@ def scan(probes: Vectors, gallery: Vectors, visit: Visitor, device: Device = "cp
             bar.update(len(block))
 
     with (
-        _blas().limit(limits=1, user_api="blas"),
+        one_blas_thread(),
         progress("Searching", len(probes), "probe") as bar,
         _workers(helpers) as share,
         _workers(lanes) as spread,
@@ -86,6 +88,8 @@ def _workers(count: int) -> Iterator[Callable[..., Iterator[object]]]:
             yield pool.map
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS rounds differently on several, and a parallel sweep must equal a serial one."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
