@@ -14,6 +14,7 @@ from osrank.deciders.calibration import WRECKED
 from osrank.files.images import BytesImage, decode_image
 from osrank.gallery.photos import TINY, dominant, encode_png
 from osrank.matchers.running import NetworkMatcher
+from osrank.matchers.settings import Adaface
 from tests.gallery.people import face, files, holds, objects, run
 
 LENIENT = 0.1  # a rate that twelve subjects support
@@ -131,6 +132,8 @@ def test_another_matcher_or_cut_is_refused_with_the_reason(real, cast, networks)
             other.enrol(cast[2][1], subject="new")
         with pytest.raises(OsrankError, match=reason):
             other.identify(cast[2][1])
+    with pytest.raises(OsrankError, match="it is adaface, not onnx"):
+        Gallery(real.folder, matcher=Adaface()).identify(cast[2][1])
     with pytest.raises(OsrankError, match="gives boxes"):
         Gallery(real.folder, align=Box(weights=networks["align"].weights)).identify(cast[2][1])
     with pytest.raises(OsrankError, match="saved vectors may come from another matcher"):
@@ -185,6 +188,7 @@ def test_a_manifest_with_landmarks_makes_a_gallery_for_plain_photos(
     matcher = ["matcher=onnx", f"matcher.weights={networks['matcher'].weights}"]
     folder = tmp_path / "g"
     assert run(capsys, "enrol", folder, tmp_path / "list.csv", *matcher, "align=landmarks")[0] == 0
+    assert "add align=yunet" in run(capsys, "identify", folder, cast[0][1])[2]
     [answer] = Gallery(folder, align=networks["align"]).identify(cast[0][1], face="central")
     assert answer.candidates[0].score > 0.5
 

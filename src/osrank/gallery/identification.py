@@ -8,7 +8,7 @@ import numpy as np
 
 from osrank.align.aligners import Aligner
 from osrank.core.arrays import Ints, Pixels, Vectors, unit
-from osrank.core.errors import UnusableImageError
+from osrank.core.errors import OsrankError, UnusableImageError
 from osrank.core.progress import progress
 from osrank.core.records import ORIGINAL, Dataset, Sample
 from osrank.deciders.calibration import Calibrated
@@ -62,6 +62,10 @@ class Search:
         self, samples: Sequence[Sample], face: photos.FaceChoice
     ) -> Iterator[Identification]:
         aligner, matcher = self.opened.embedder.aligner, self.opened.matcher
+        if aligner.reads_landmarks and not any(sample.landmarks for sample in samples):
+            raise OsrankError(
+                "the gallery aligns by given landmarks, and these photos have none; add align=yunet"
+            )
         with progress("Identifying", len(samples), "photo") as bar:
             for some in batches(samples, PHOTOS_AT_ONCE):
                 seen = list(in_threads(lambda sample: _look(sample, aligner, face), some))

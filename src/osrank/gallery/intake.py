@@ -1,7 +1,6 @@
 """Turns photos or saved vectors into batches, and says what it left out."""
 
 import hashlib
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from osrank.core.errors import OsrankError, UnusableImageError
 from osrank.core.progress import progress
 from osrank.core.records import ORIGINAL, Dataset, Drop, Sample
 from osrank.embeddings.threads import batches, in_threads
+from osrank.files.names import as_key
 from osrank.gallery import photos
 from osrank.gallery.inputs import saved_views
 from osrank.gallery.manifest import TUNED, Recipe
@@ -153,7 +153,7 @@ def check_conditions(recipe: Recipe, datasets: Sequence[Dataset]) -> None:
 
 
 def subject_name(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    return as_key(text).strip()
 
 
 def _enrollable(sample: Sample) -> str:

@@ -101,13 +101,11 @@ def open_embedder(recipe: Recipe, named: Named, device: Device) -> Embedder:
     """Load the gallery's networks, from where the caller says that they now are."""
     assert recipe.align is not None
     settings = _absolute(named.matcher or _still_there(recipe.matcher, "matcher"))
+    if settings.kind != recipe.matcher.kind:  # before any weights are fetched
+        raise _another_matcher(f"it is {settings.kind}, not {recipe.matcher.kind}")
     matcher = load_matcher(settings, device)
     if matcher.info.fingerprint != recipe.matcher_fingerprint:
-        raise OsrankError(
-            f"this is not the matcher that the gallery was enrolled with: "
-            f"{_difference(recipe, settings, matcher)}; scores across matchers mean nothing, "
-            "so use the gallery's matcher or start another gallery"
-        )
+        raise _another_matcher(_difference(recipe, settings, matcher))
     align = _absolute(named.align or _still_there(recipe.align, "align"))
     if _cut(align) != _cut(recipe.align):
         raise OsrankError(
@@ -172,9 +170,14 @@ def _still_there(settings: Part, group: str) -> Part:
     return settings
 
 
+def _another_matcher(difference: str) -> OsrankError:
+    return OsrankError(
+        f"this is not the matcher that the gallery was enrolled with: {difference}; scores "
+        "across matchers mean nothing, so use the gallery's matcher or start another gallery"
+    )
+
+
 def _difference(recipe: Recipe, settings: MatcherSettings, matcher: Matcher) -> str:
-    if settings.kind != recipe.matcher.kind:
-        return f"it is {settings.kind}, not {recipe.matcher.kind}"
     if matcher.info.weights_sha256 != recipe.weights_sha256:
         found, wanted = matcher.info.weights_sha256[:12], recipe.weights_sha256[:12]
         return f"its weights have SHA-256 {found}, not {wanted}"
