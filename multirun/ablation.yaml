@@ -2,7 +2,7 @@
 common:
   decider: rank_mlp,max_score_tuned,fusion_tuned,nac_tuned
   condition: original,blur,downsample
-  seed: 0,1,2
+  seed: 0,1,2,3,4
 grids:
   - mlp.dropout: 0.1,0,0.3,0.5
   - mlp.permute: false

@@ -2,4 +2,4 @@
 common:
   condition: original,blur,downsample
   protocol.subject_share: 0.125,0.25,0.5,1
-  seed: 0,1,2
+  seed: 0,1,2,3,4

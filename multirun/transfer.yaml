@@ -3,4 +3,4 @@
 common:
   protocol.train_condition: original,blur,downsample
   condition: original,blur,downsample
-  seed: 0,1,2
+  seed: 0,1,2,3,4
