@@ -2,11 +2,15 @@
 
 import shutil
 from collections import Counter
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import pytest
 from PIL import Image, ImageFilter
 
+from osrank import Gallery
+from osrank.datasets.sources import read_source
 from tests.commands import osrank
 from tests.gallery.people import objects
 
@@ -82,3 +86,17 @@ def test_a_tuned_gallery_still_keeps_strangers_out(shared, albums, networks, tmp
         print(succeed("gallery", command, gallery))
         assert shares(gallery, others)[0] >= 0.7
         assert shares(gallery, shared / "lfw/strangers")[1] <= 0.02
+
+
+def test_real_people_under_two_names_are_found(shared, tmp_path):
+    """Every tenth subject's fifth photo is enrolled under a second name."""
+    whole = read_source(shared / "lfw/embeddings/original.npz")
+    albums = [list(own) for _, own in groupby(whole.samples, lambda sample: sample.subject)]
+    albums, gallery = [album for album in albums if len(album) >= 5], Gallery(tmp_path / "g")
+    firsts = [sample for album in albums for sample in album[:4]]
+    assert gallery.enrol(replace(whole, samples=firsts)).lookalikes == ()
+    aliases = [replace(album[4], subject=f"{album[4].subject}?") for album in albums[::10]]
+    pairs = gallery.enrol(replace(whole, samples=aliases)).lookalikes
+    print(f"{len(pairs)} of {len(aliases)} second names were reported")
+    assert all(pair.other == f"{pair.subject}?" for pair in pairs)
+    assert len(pairs) >= 0.9 * len(aliases)
