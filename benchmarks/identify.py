@@ -34,9 +34,10 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def compare(label: str, ours: Callable[[], object], base: Callable[[], object], runs: int) -> None:
-    """Medians of alternating runs, after one of each to warm up."""
-    times = [(seconds(ours), seconds(base)) for _ in range(runs + 1)][1:]
-    mine, theirs = (statistics.median(column) for column in zip(*times, strict=True))
+    """Medians after a warm-up. Runs do not alternate, as BLAS threads spin on after a product."""
+    mine, theirs = (
+        statistics.median([seconds(work) for _ in range(runs + 1)][1:]) for work in (ours, base)
+    )
     print(f"{label}: {1000 * mine:.1f} ms / {1000 * theirs:.1f} ms = {mine / theirs:.2f}")
 
 
