@@ -11,7 +11,7 @@ from torch.nn import functional
 from osrank.finetune.settings import BatchNorm
 from osrank.finetune.training import gallery_data, make_tuner, train
 from osrank.matchers.preprocessing import Preprocessing
-from osrank.matchers.tuning import open_tunable
+from osrank.matchers.tuning import open_tunable, select_layers
 from osrank.models.fast_layers import speed_up
 
 CROPS = np.random.default_rng(0).integers(256, size=(11, 16, 16, 3), dtype=np.uint8)
@@ -103,6 +103,10 @@ def test_dropout_resumes_and_leaves_the_global_generator_alone(tmp_path):
 
 def test_the_faster_layers_give_the_same_outputs_and_gradients(mobile, faces):
     tunable = open_tunable(mobile)
+    select_layers(tunable.network, "adapter")
+    for name, weights in tunable.network.requires_grad_().named_parameters():
+        if name.endswith("adapter"):
+            nn.init.constant_(weights, 0.01)
     inputs, quick = (
         torch.tensor(tunable.preprocessing(faces[0][:2])),
         copy.deepcopy(tunable.network),

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from osrank.matchers.adapters import AdaptedConv
+
 
 def speed_up(network: nn.Module) -> None:
     """Change `network` in place. Its outputs stay the same but for rounding."""
@@ -14,9 +16,19 @@ def speed_up(network: nn.Module) -> None:
         for name, layer in parent.named_children():
             if isinstance(layer, nn.PReLU):
                 setattr(parent, name, _QuickPrelu(layer.weight))
+            elif isinstance(layer, AdaptedConv) and layer.groups > 1:
+                layer.__class__ = _CentredAdapter
             elif isinstance(layer, nn.Conv2d) and layer.kernel_size == (1, 1):
                 # Dilating one point changes nothing, but makes PyTorch choose oneDNN for it.
                 layer.dilation = (2, 2)
+
+
+class _CentredAdapter(AdaptedConv):
+    """Joins the kernel's centre: PyTorch would run a depthwise 1 x 1 one channel at a time."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        kernel = self.weight + functional.pad(self.adapter, (1, 1, 1, 1))
+        return functional.conv2d(maps, kernel, self.bias, self.stride, 1, groups=self.groups)
 
 
 class _QuickPrelu(nn.Module):
