@@ -71,7 +71,7 @@ def measure(folder: Path, images: int) -> None:
         )
         module.prepare_data()
         module.setup()
-    probes, gallery = module.searches.probes, module.searches.gallery
+    probes, gallery = module.probes, module.probes.gallery
     with stage(f"curation: ranks of {PROBES:,} probes"):
         rank_images(probes.vectors[:PROBES], gallery, probes.own[:PROBES])
     with stage("fitting and calibrating adapted"):

@@ -31,7 +31,7 @@ def trainable(make, mode):
 def tune(settings, mode, crops, path, statistics=False):
     """Take one step, save it, and return what the tuned network then gives."""
     tunable = open_tunable(settings)
-    network, inputs = tunable.network, tunable.preprocess(crops)
+    network, inputs = tunable.network, torch.from_numpy(tunable.preprocessing(crops))
     select_layers(network, mode)
     network.train(statistics)(inputs).square().mean().backward()
     torch.optim.Adam(network.parameters(), 1e-3).step()
@@ -93,7 +93,7 @@ def test_what_cannot_be_tuned_says_so_without_its_files():
 def test_a_fresh_network_with_adapters_equals_the_matcher(mobile, crops):
     tunable = open_tunable(mobile)
     select_layers(tunable.network, "adapter")
-    got = tunable.network(tunable.preprocess(crops)).detach().numpy()
+    got = tunable.network(torch.from_numpy(tunable.preprocessing(crops))).detach().numpy()
     assert_close(got, load_matcher(mobile, "cpu").embed(crops))
     assert tunable.input_size == 112
 

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from osrank.core.errors import OsrankError
-from osrank.datamodules.ranks import RankDataModule, assign_folds
+from osrank.datamodules.folds import FoldDataModule, assign_folds
 from osrank.deciders.rank_training import train_rank_mlp
 from osrank.models.mlp_stack import MlpStack
 from osrank.models.rank_mlp import RankMLP
@@ -54,7 +54,7 @@ class Recording(RankMLP):
 def test_the_stack_equals_separate_models_in_float64():
     # Of 107 rows, seven folds train on 96 and three on 97: those take a fourth step alone.
     ranks, mated, _ = rank_rows(107)
-    data = RankDataModule(torch.tensor(ranks), mated, np.arange(107), 10, 32, seed=0)
+    data = FoldDataModule(torch.tensor(ranks), mated, np.arange(107), 10, 32, seed=0)
     stack = Recording(3, 10, MlpSettings(), 0).double()
     plain = [plain_model(MlpStack(stack.weights, stack.shapes).tensors, fold) for fold in range(10)]
     make_trainer("cpu", 3, precision="64-true").fit(stack, datamodule=data)
@@ -92,7 +92,7 @@ def test_the_stack_equals_separate_models_in_float64():
 
 def test_an_epoch_serves_each_fold_every_row_but_its_own():
     _, mated, units = rank_rows(150)
-    data = RankDataModule(torch.arange(150)[:, None], mated, units, 10, 32, seed=1)
+    data = FoldDataModule(torch.arange(150)[:, None], mated, units, 10, 32, seed=1)
     first, second = data.shuffled_steps(), data.shuffled_steps()
     for fold in range(10):
         rows = first[:, fold].flatten()

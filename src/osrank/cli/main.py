@@ -9,6 +9,7 @@ from importlib import import_module
 from types import FrameType
 
 from osrank import __version__
+from osrank.cli.printing import printable
 from osrank.core.errors import OsrankError
 
 COMMANDS = {
@@ -48,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (OsrankError, OSError) as error:
-        print(f"osrank: {error}", file=sys.stderr)
+        print(printable(f"osrank: {error}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("osrank: interrupted", file=sys.stderr)
@@ -59,10 +60,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 def prepare_process() -> None:
     """Send messages to standard error, and let SIGTERM unwind the stack as a failure."""
     log = logging.getLogger("osrank")
-    log.handlers = [logging.StreamHandler()]
+    log.handlers = [_Messages()]
     log.setLevel(logging.INFO)
     log.propagate = False
     signal.signal(signal.SIGTERM, _terminate)
+
+
+class _Messages(logging.StreamHandler):  # type: ignore[type-arg]
+    def format(self, record: logging.LogRecord) -> str:
+        return "\n".join(map(printable, super().format(record).split("\n")))
 
 
 def _terminate(number: int, _frame: FrameType | None) -> None:

@@ -14,6 +14,7 @@ from osrank.cli.config import CONFIG_NAME
 from osrank.cli.grids import Grid
 from osrank.cli.job import Job, inputs_for
 from osrank.cli.overrides import quoted
+from osrank.cli.printing import show
 from osrank.cli.terminal import closing_lines
 from osrank.core.errors import OsrankError
 from osrank.experiments.checks import check_cell, check_files
@@ -132,7 +133,7 @@ def _finish(sweep: Sweep, tracking: SweepTracking, out: Path) -> None:
     if sweep.results:
         write_atomically(table, results_csv(sweep))
         write_report([sweep.folder.path], report)
-        print(closing_lines(sweep, out, tracking.uri), flush=True)
+        show(closing_lines(sweep, out, tracking.uri))
     try:
         tracking.close_abandoned(own_too=True)
         tracking.log_missing(sweep)

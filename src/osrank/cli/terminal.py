@@ -14,7 +14,7 @@ from osrank.tracking.address import sqlite_file
 MAX_ROWS = 32
 
 
-def closing_lines(sweep: Sweep, out: Path, tracking_uri: str) -> str:
+def closing_lines(sweep: Sweep, out: Path, tracking_uri: str) -> list[str]:
     lines = []
     if sweep.simulated:
         lines.append("SIMULATED data: these figures say nothing about real faces.")
@@ -32,7 +32,7 @@ def closing_lines(sweep: Sweep, out: Path, tracking_uri: str) -> str:
         f"Report:  {out / sweep.folder.report.name}",
         f"MLflow:  {_how_to_browse(tracking_uri)}",
     ]
-    return "\n".join(["", *lines])
+    return ["", *lines]
 
 
 def _table(sweep: Sweep) -> list[str]:

@@ -13,16 +13,16 @@ from osrank.degrade.settings import Condition, Original
 from osrank.embeddings.contract import VectorSource
 from osrank.protocols.trial import Trial
 from osrank.search.enrolled import NOBODY, Enrolled
-from osrank.search.searches import Probes, Searches
+from osrank.search.searches import Probes
 
 
 class EmbeddingDataModule(LightningDataModule):
-    """`prepare_data` extracts the vectors, and `setup` lays them out as `searches`.
+    """`prepare_data` extracts the vectors, and `setup` lays them out as `probes` of a gallery.
 
     Only the probes are degraded. `copies` are further conditions to enrol the gallery under.
     """
 
-    searches: Searches
+    probes: Probes
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class EmbeddingDataModule(LightningDataModule):
         index_of = {name: index for index, name in enumerate(trial.subjects)}
         own = np.array([index_of.get(probe.subject, NOBODY) for probe in trial.probes])
         vectors = unit(pool(self.probe_vectors, [probe.samples for probe in trial.probes]))
-        self.searches = Searches(Probes(gallery, vectors, own), trial.probe, trial.mated)
+        self.probes = Probes(gallery, vectors, own)
         del self.gallery_vectors, self.probe_vectors
 
 

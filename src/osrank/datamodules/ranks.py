@@ -1,76 +1,38 @@
-"""Rank rows, cut into folds and batches."""
+"""Rank curation: a trial's searches, and those of them that may be trained on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Set
 
 import numpy as np
-import torch
 from lightning.pytorch import LightningDataModule
-from torch import Tensor
 
-from osrank.core.arrays import Ints, Mask
-from osrank.core.hashing import generator
-
-PADDING = -1  # the label of a row that only fills a batch
-STEPS_AT_ONCE = 256
-
-
-def assign_folds(mated: Mask, units: Ints, folds: int, seed: int) -> Ints:
-    """Deal whole units to folds at random, keeping mated and non-mated rows in balance."""
-    _, unit_of = np.unique(units, return_inverse=True)
-    mated_share = np.bincount(unit_of, weights=mated) / np.bincount(unit_of)
-    order = np.lexsort((generator(seed, "folds").random(len(mated_share)), mated_share))
-    fold_of: Ints = np.argsort(order) % folds
-    return fold_of[unit_of]
+from osrank.core.arrays import Ints
+from osrank.datamodules.embeddings import EmbeddingDataModule
+from osrank.search.searches import Searches
 
 
 class RankDataModule(LightningDataModule):
-    """Serves every fold's rows side by side: a model trains on all folds but its own."""
+    """`setup` turns each probe into its searches, whose ranks are counted when first asked for."""
 
-    def __init__(
-        self, features: Tensor, mated: Mask, units: Ints, folds: int, batch_size: int, seed: int
-    ) -> None:
+    searches: Searches
+
+    def __init__(self, embeddings: EmbeddingDataModule) -> None:
         super().__init__()
-        self.folds = min(folds, len(np.unique(units)))
-        self.fold_of = assign_folds(mated, units, self.folds, seed)
-        self.batch_size = batch_size
-        self.streams = [generator(seed, "batches", fold) for fold in range(self.folds)]
-        # Row -1 is the padding.
-        self.features = torch.cat([features, features[:1]])
-        self.labels = torch.tensor(np.append(mated, PADDING))
+        self.embeddings, self.trial = embeddings, embeddings.trial
 
-    def train_dataloader(self) -> "_Epochs":
-        return _Epochs(self)
+    def prepare_data(self) -> None:
+        self.embeddings.prepare_data()
 
-    def val_dataloader(self) -> torch.utils.data.DataLoader[tuple[Tensor, Tensor]]:
-        rows = _padded([np.flatnonzero(self.fold_of == fold) for fold in range(self.folds)], 1)
-        return torch.utils.data.DataLoader([self.take(rows)], batch_size=None)  # type: ignore[arg-type]
+    def setup(self, stage: str = "fit") -> None:
+        self.embeddings.setup(stage)
+        self.searches = Searches(self.embeddings.probes, self.trial.probe, self.trial.mated)
 
-    def shuffled_steps(self) -> Tensor:
-        """One epoch's row numbers, as (steps, folds, batch)."""
-        rows = [
-            stream.permutation(np.flatnonzero(self.fold_of != fold))
-            for fold, stream in enumerate(self.streams)
-        ]
-        batch = min(self.batch_size, len(self.fold_of))
-        return _padded(rows, batch).unflatten(1, (-1, batch)).transpose(0, 1).contiguous()
+    def training_rows(self, barred: Set[str], by_probe: bool) -> tuple[Searches, Ints]:
+        """The training searches, less any of `barred` subjects, and the unit of each.
 
-    def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        return self.features[rows], self.labels[rows]
-
-
-class _Epochs:
-    """Each pass is a freshly shuffled epoch, in runs of steps."""
-
-    def __init__(self, data: RankDataModule) -> None:
-        self.data = data
-
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        return map(self.data.take, self.data.shuffled_steps().split(STEPS_AT_ONCE))
-
-
-def _padded(rows: Sequence[Ints], multiple: int) -> Tensor:
-    width = -(-max(map(len, rows)) // multiple) * multiple
-    table = np.full((len(rows), width), PADDING)
-    for line, values in zip(table, rows, strict=True):
-        line[: len(values)] = values
-    return torch.from_numpy(table)
+        Searches that share a unit stay in one fold: with `by_probe`, a probe's two.
+        """
+        trial = self.trial
+        allowed = np.array([probe.subject not in barred for probe in trial.probes])
+        rows = ~trial.is_test & allowed[trial.probe]
+        units = trial.probe if by_probe else np.arange(len(rows))
+        return self.searches.select(rows), units[rows]

@@ -6,7 +6,7 @@ import torch
 from osrank.core.arrays import Ints, Mask
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
-from osrank.datamodules.ranks import RankDataModule
+from osrank.datamodules.folds import FoldDataModule
 from osrank.models.rank_mlp import RankMLP
 from osrank.models.settings import MlpSettings
 from osrank.models.trained_mlp import TrainedMlp, rank_features
@@ -18,7 +18,7 @@ def train_rank_mlp(
 ) -> TrainedMlp:
     """Train one model a fold and keep the best. Rows that share a unit stay in one fold."""
     features = torch.tensor(rank_features(ranks, settings.features), dtype=torch.float32)
-    data = RankDataModule(features, mated, units, settings.folds, settings.batch_size, seed)
+    data = FoldDataModule(features, mated, units, settings.folds, settings.batch_size, seed)
     if data.folds < 2:
         raise OsrankError("too few subjects to train rank_mlp; add some or choose another decider")
     model = RankMLP(ranks.shape[1], data.folds, settings, seed)

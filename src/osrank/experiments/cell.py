@@ -13,6 +13,7 @@ from osrank.core.hardware import resolve_device
 from osrank.core.records import count_drops
 from osrank.core.tracker import Tracker
 from osrank.datamodules.embeddings import EmbeddingDataModule
+from osrank.datamodules.ranks import RankDataModule
 from osrank.deciders.catalogue import build_decider
 from osrank.deciders.contract import Decider, Training
 from osrank.deciders.rank_classifier import RankClassifier
@@ -36,7 +37,6 @@ from osrank.protocols.settings import FewShot, InOut
 from osrank.protocols.trial import Trial
 from osrank.results import store
 from osrank.results.records import CellResult
-from osrank.search.searches import Searches
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +94,8 @@ class Cell:
     def _evaluate(self, trial: Trial) -> Evaluation:
         settings = self.settings
         source = self._source_for(trial)
-        searches = self._searches(settings, source, trial)
-        training = self._training(trial, searches)
+        data = self._curate(settings, source, trial)
+        searches, training = data.searches, self._training(data)
         shared = {}
         if isinstance(settings.protocol, FewShot):
             shared = describe_geometry(searches.select(evaluation.has_face(trial)), settings.nac.k)
@@ -120,44 +120,51 @@ class Cell:
             return source
         assert isinstance(source, PhotoVectors)
         enrolled = [sample for images in trial.gallery for sample in images]
+        crops, subjects = source.crops(enrolled), [sample.subject for sample in enrolled]
         tuned = tune(
-            *(settings.matcher, source.crops(enrolled), [sample.subject for sample in enrolled]),
-            *(settings.finetune, settings.seed, self.out / "tuned", self.device, self.tracker),
+            settings.matcher,
+            crops,
+            subjects,
+            settings.finetune,
+            settings.seed,
+            self.out / "tuned",
+            self.device,
+            self.tracker,
         )
         log.info("The tuned matcher is %s", tuned.delta)
         self.curves |= tuned.curves
         matcher = settings.matcher.model_copy(update={"tuned": tuned.delta})
         return self.inputs.source(settings.model_copy(update={"matcher": matcher}))
 
-    def _searches(self, settings: RunSettings, source: VectorSource, trial: Trial) -> Searches:
+    def _curate(self, settings: RunSettings, source: VectorSource, trial: Trial) -> RankDataModule:
         copies = degraded_copies(settings, source) if "adapted" in self.deciders else {}
-        data = EmbeddingDataModule(
-            source, trial, settings.condition, copies, settings.seed, self.device
+        data = RankDataModule(
+            EmbeddingDataModule(
+                source, trial, settings.condition, copies, settings.seed, self.device
+            )
         )
         data.prepare_data()
         data.setup()
-        return data.searches
+        return data
 
-    def _training(self, trial: Trial, searches: Searches) -> Training:
+    def _training(self, data: RankDataModule) -> Training:
         """Under paper 1's protocol, what the held-out subjects leave; otherwise the gallery."""
-        settings, protocol = self.settings, self.settings.protocol
+        settings, protocol, trial = self.settings, self.settings.protocol, data.trial
         everyone = np.ones(len(trial.gallery), bool)
         unseen = everyone & isinstance(settings.finetune, NoTuning)
-        training = Training(searches.gallery, everyone, unseen, protocol.fpir, settings.seed)
+        training = Training(data.searches.gallery, everyone, unseen, protocol.fpir, settings.seed)
         if not isinstance(protocol, InOut):
             return training
 
         held_out = {trial.probes[probe].subject for probe in trial.probe[trial.is_test]}
         subjects = np.array([name not in held_out for name in trial.subjects])
         if other := settings.trained_on:
-            (trial,) = draw_cohort(other, self.inputs).trials
-            searches = self._searches(other, self.inputs.source(other), trial)
-        rows = ~trial.is_test
-        if protocol.split == "subject" or protocol.train_group:
-            rows &= np.array([probe.subject not in held_out for probe in trial.probes])[trial.probe]
-        units = trial.probe if protocol.split == "subject" else np.arange(len(rows))
-        labelled = searches.select(rows)
-        return replace(training, subjects=subjects, searches=labelled, units=units[rows])
+            (other_trial,) = draw_cohort(other, self.inputs).trials
+            data = self._curate(other, self.inputs.source(other), other_trial)
+        # Another group, such as `all`, may train on subjects whom this one holds out.
+        barred = held_out if protocol.train_group else set()
+        searches, units = data.training_rows(barred, by_probe=protocol.split == "subject")
+        return replace(training, subjects=subjects, searches=searches, units=units)
 
     def _fit(self, name: str, training: Training, source: VectorSource) -> Decider | None:
         """None for a decider that was not asked for by name and that this gallery cannot train."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from osrank.align.settings import AlignSettings
 from osrank.core.hardware import DeviceChoice
@@ -25,7 +25,7 @@ class TrackingSettings(Settings):
 
 class RunSettings(DeciderSettings):
     dataset: DatasetSettings
-    group: str = "all"
+    group: Annotated[str, AfterValidator(str.lower)] = "all"
     condition: Condition
     matcher: MatcherSettings
     align: AlignSettings

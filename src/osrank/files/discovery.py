@@ -8,6 +8,8 @@ from osrank.core.errors import OsrankError
 from osrank.core.records import Drop
 from osrank.files.names import as_key, natural, suffix
 
+UNREADABLE_FOLDER = "folder cannot be read"
+BROKEN_LINK = "broken link"
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
     | {".pgm", ".ppm", ".pnm", ".jp2"}
@@ -71,7 +73,7 @@ def _walk(
         status = os.stat(folder)  # noqa: PTH116
         entries = list(os.scandir(folder))
     except OSError:
-        return skip(prefix, "folder cannot be read")
+        return skip(prefix, UNREADABLE_FOLDER)
     identity = (status.st_dev, status.st_ino)
     if identity in above:
         return skip(prefix, "link to a folder above it")
@@ -82,7 +84,7 @@ def _walk(
         if is_litter(entry.name):
             skip(name, "hidden or system file")
         elif entry.is_symlink() and not Path(entry.path).exists():
-            skip(name, "broken link")
+            skip(name, BROKEN_LINK)
         elif entry.is_dir():
             yield from _walk(entry.path, f"{name}/", suffixes, drops, above | {identity})
         elif entry.is_file() and suffix(entry.name) in suffixes:

@@ -16,6 +16,7 @@ from osrank.deciders.contract import Decisions
 from osrank.degrade.settings import Original
 from osrank.embeddings.extraction import embed_crops
 from osrank.embeddings.threads import batches, in_threads
+from osrank.files.discovery import BROKEN_LINK, UNREADABLE_FOLDER
 from osrank.gallery import photos
 from osrank.gallery.answers import Candidate, Identification
 from osrank.gallery.calibrations import rounded_up
@@ -25,7 +26,7 @@ from osrank.search.candidates import Listed, list_candidates
 from osrank.search.searches import Searches
 
 PHOTOS_AT_ONCE = 256
-NOT_READ = ("folder cannot be read", "broken link")  # of all that a search of a folder passes over
+NOT_READ = (UNREADABLE_FOLDER, BROKEN_LINK)  # of all that a search of a folder passes over
 
 
 @dataclass(frozen=True)

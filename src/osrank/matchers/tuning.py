@@ -8,7 +8,6 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from osrank.core.arrays import Pixels
 from osrank.core.errors import OsrankError
 from osrank.matchers.adapters import AdaptedConv, add_adapters
 from osrank.matchers.building import build_networks
@@ -34,10 +33,6 @@ class Tunable:
     @property
     def input_size(self) -> int:
         return self.preprocessing.size
-
-    def preprocess(self, crops: Pixels) -> Tensor:
-        """The network's input (N, 3, H, W) from RGB crops (N, S, S, 3) of any size S."""
-        return torch.from_numpy(self.preprocessing(crops))
 
 
 def check_tunable(settings: MatcherSettings, mode: Mode) -> None:

@@ -41,7 +41,8 @@ class TrainedMlp:
     def _linear(self, layer: str, values: Floats) -> Floats:
         # Unlike BLAS, einsum gives equal rows equal results, and rank patterns often repeat.
         product: Floats = np.einsum("ni,io->no", values, self.weights[f"{layer}.weight"])
-        return product + self.weights[f"{layer}.bias"]
+        product += self.weights[f"{layer}.bias"]
+        return product
 
 
 def as_safetensors(models: Mapping[int, TrainedMlp]) -> bytes:

@@ -1,5 +1,6 @@
 """The probe-by-gallery product, a block of probes at a time."""
 
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -35,9 +36,13 @@ def scan(probes: Vectors, gallery: Vectors, visit: Visitor, device: Device = "cp
     fit = threads <= min(len(starts), MAX_BYTES // (4 * len(gallery) * height))
     lanes, helpers = (threads, 1) if fit else (1, threads)
 
+    stopped = threading.Event()
+
     def run_lane(lane: int) -> None:
         buffer = np.empty((height, len(gallery)), np.float32)
         for start in starts[lane::lanes]:
+            if stopped.is_set():
+                return
             block = probes[start : start + height]
             scores = buffer[: len(block)]
             multiply(block, scores)
@@ -54,7 +59,10 @@ def scan(probes: Vectors, gallery: Vectors, visit: Visitor, device: Device = "cp
         _workers(lanes) as spread,
     ):
         multiply = _on_gpu(gallery) if device == "cuda" else _on_cpu(gallery, share)
-        list(spread(run_lane, range(lanes)))
+        try:
+            list(spread(run_lane, range(lanes)))
+        finally:
+            stopped.set()  # or Ctrl-C would wait for the whole search
 
 
 def _on_cpu(gallery: Vectors, share: Callable[..., Iterator[object]]) -> _Multiply:

@@ -26,7 +26,8 @@ class ImageRanks:
         return Hits(self.subject[at], self.score[at], self.mate_rank[at])
 
     def ranks_of(self, probe: Ints, mated: Mask) -> Ints:
-        return self.ranks[mated.astype(int), probe]
+        ranks: Ints = self.ranks[mated.astype(int), probe]
+        return ranks
 
 
 def rank_of(scores: Vectors, image: int) -> int:

@@ -58,7 +58,7 @@ def open_experiment(uri: str, name: str) -> str:
         with FileLock(f"{database}.lock") if database else nullcontext():
             if database and not database.exists():
                 _create_database(database)
-            artifacts = database and (database.parent / "mlflow-artifacts").as_uri()
+            artifacts = (database.parent / "mlflow-artifacts").as_uri() if database else None
             return _get_or_create(client_for(uri), name, artifacts)
 
 

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from osrank.cli.galleries.arguments import add_face_option, open_gallery, split_overrides
+from osrank.cli.printing import show
 from osrank.core.errors import OsrankError
 
 
@@ -44,7 +45,7 @@ def main(argv: Sequence[str]) -> int:
     if not sources and not strangers:
         parser.error("give at least one SOURCE")
 
-    from osrank.cli.galleries.text import enrolment_lines, show
+    from osrank.cli.galleries.text import enrolment_lines
 
     done = open_gallery(arguments.gallery, overrides + more_overrides).enrol(
         *sources,

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from osrank.cli.galleries.arguments import PARTS, compose, group_of, open_gallery
+from osrank.cli.printing import show
 from osrank.core.errors import OsrankError
 
 
@@ -41,7 +42,7 @@ def main(argv: Sequence[str]) -> int:
 
 def _list(arguments: argparse.Namespace) -> None:
     """Show each subject, and how many images they have."""
-    from osrank.cli.galleries.text import show, subject_lines
+    from osrank.cli.galleries.text import subject_lines
 
     subjects = open_gallery(arguments.gallery, []).subjects()
     show([json.dumps(asdict(s)) for s in subjects] if arguments.json else subject_lines(subjects))
@@ -62,7 +63,7 @@ def _remove(arguments: argparse.Namespace) -> None:
 
 def _info(arguments: argparse.Namespace) -> None:
     """Show the gallery's size, its matcher, and the lowest false-match rate that it supports."""
-    from osrank.cli.galleries.text import info_lines, show
+    from osrank.cli.galleries.text import info_lines
 
     info = open_gallery(arguments.gallery, []).info(verify=arguments.verify)
     show([json.dumps(asdict(info))] if arguments.json else info_lines(info))
@@ -70,7 +71,7 @@ def _info(arguments: argparse.Namespace) -> None:
 
 def _tune(arguments: argparse.Namespace) -> None:
     """Fine-tune the gallery's matcher on its stored crops."""
-    from osrank.cli.galleries.text import info_lines, show
+    from osrank.cli.galleries.text import info_lines
 
     parts = [override for override in arguments.overrides if group_of(override) in PARTS]
     rest = [override for override in arguments.overrides if override not in parts]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from osrank.cli.galleries.arguments import add_face_option, open_gallery, split_overrides
+from osrank.cli.printing import printable, show
 from osrank.core.errors import OsrankError
 
 
@@ -31,17 +32,17 @@ def main(argv: Sequence[str]) -> int:
         face=arguments.face,
     )
     if arguments.json:
-        text.show(formats.json_lines(answers))
+        show(formats.json_lines(answers))
     elif arguments.csv:
         print(formats.as_csv(answers), end="")
     elif page:
         crops = gallery.crops(each.image_id for answer in answers for each in answer.candidates)
         write_atomically(page, formats.as_page(answers, crops, arguments.fpir), private=True)
-        text.show([*text.closing(answers, arguments.fpir), f"Wrote {page}"])
+        show([*text.closing(answers, arguments.fpir), f"Wrote {page}"])
     else:
-        text.show(text.identification_lines(answers, arguments.fpir))
+        show(text.identification_lines(answers, arguments.fpir))
     if unread := [answer for answer in answers if answer.decision == "unreadable"]:
-        first = text.printable(f"{unread[0].probe} ({unread[0].reason})")
+        first = printable(f"{unread[0].probe} ({unread[0].reason})")
         raise OsrankError(f"{text.counted(len(unread), 'file')} could not be read, such as {first}")
     return 0
 

@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from osrank.cli.printing import show
+
 if TYPE_CHECKING:
     from osrank.core.records import Dataset, Drop, Sample
 
@@ -47,8 +49,7 @@ def main(argv: Sequence[str]) -> int:
         *_dropped([*dataset.drops, *unusable], None if arguments.all else _EXAMPLES),
         *(f"Note: {note}" for note in dataset.notes),
     ]
-    for line in lines:  # a file's name must not steer the terminal
-        print("".join(character if character.isprintable() else "?" for character in line))
+    show(lines)
     return 0
 
 

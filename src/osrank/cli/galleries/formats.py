@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 
 from osrank.cli.galleries import text
+from osrank.cli.printing import printable
 from osrank.files.images import decode_image
 from osrank.files.spreadsheet import csv_text
 from osrank.gallery.answers import Identification
@@ -37,7 +38,7 @@ def as_csv(answers: Sequence[Identification]) -> str:
             others = " ".join(map(str, each.other_ranks))
             row += [each.subject, each.image, each.score, each.rank, others]
         row += [None] * (len(header) - len(row))
-        rows.append([text.printable(cell) if isinstance(cell, str) else cell for cell in row])
+        rows.append([printable(cell) if isinstance(cell, str) else cell for cell in row])
     return csv_text(header, rows)
 
 
@@ -51,7 +52,7 @@ def as_page(answers: Sequence[Identification], crops: Mapping[str, bytes], fpir:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: text.printable(value) if type(value) is str else value,
+        finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     return environment.get_template("page.html").render(

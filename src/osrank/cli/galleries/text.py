@@ -1,9 +1,9 @@
 """What the gallery commands print for a person to read."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from osrank.cli.printing import printable
 from osrank.deciders.calibration import TOO_FEW
 from osrank.gallery.answers import Enrolment, Identification, Info, Subject
 from osrank.gallery.intake import AMBIGUOUS
@@ -19,18 +19,6 @@ HEADLINES = {
     "no_face": "no face",
     "unreadable": "unreadable",
 }
-# Control characters, overrides of the writing direction, and bytes that were not text.
-_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Spell out whatever in a name could steer a terminal or forge a line."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def show(lines: Iterator[str] | Sequence[str]) -> None:
-    for line in lines:
-        print(printable(line))
 
 
 def percent(share: float) -> str:
