@@ -69,8 +69,8 @@ def test_names_cannot_steer_the_terminal(inspect, tmp_path):
     for number in range(5):
         write(tmp_path / "Ann" / f"{number}\x1b[2J.txt", "")
     folders = "dataset=folders", f"dataset.root={tmp_path}"
-    assert "Ann/4?[2J.txt" not in inspect(*folders)
-    assert "Ann/4?[2J.txt" in inspect(*folders, "--all")
+    assert r"Ann/4\x1b[2J.txt" not in inspect(*folders)
+    assert r"Ann/4\x1b[2J.txt" in inspect(*folders, "--all")
 
 
 def test_a_missing_folder_gives_one_line(tmp_path):
