@@ -55,7 +55,7 @@ def test_every_cell_has_the_loss_curve_in_mlflow(tuned):
     assert len(runs) == 2
     for cell, logged in zip(SweepFolder(tuned).load().results, runs, strict=True):
         history = client.get_metric_history(logged.info.run_id, "finetune/loss")
-        points = sorted({(point.step, point.value) for point in history})
+        points = sorted((point.step, point.value) for point in history)
         assert points == list(enumerate(cell.curves["finetune/loss"]))
 
 

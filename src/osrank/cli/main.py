@@ -1,5 +1,6 @@
 """Finds the command, and turns a failure into one line and an exit status."""
 
+import io
 import logging
 import os
 import signal
@@ -40,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(__version__ if name == "--version" else USAGE)
         return 0
     prepare_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if name not in COMMANDS:
             raise OsrankError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")

@@ -10,7 +10,7 @@ from osrank.datamodules.folds import FoldDataModule
 from osrank.models.rank_mlp import RankMLP
 from osrank.models.settings import MlpSettings
 from osrank.models.trained_mlp import TrainedMlp, rank_features
-from osrank.models.trainer import make_trainer
+from osrank.models.trainer import fit, make_trainer
 
 
 def train_rank_mlp(
@@ -25,7 +25,7 @@ def train_rank_mlp(
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # on tensors this small, more threads only spin
     try:
-        make_trainer(device, settings.epochs).fit(model, datamodule=data)
+        fit(make_trainer(device, settings.epochs), model, data)
     finally:
         torch.set_num_threads(threads)
     trained = model.best_fold()

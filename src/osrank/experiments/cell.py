@@ -59,7 +59,7 @@ class Cell:
         cohort = draw_cohort(settings, self.inputs)
         evaluations = [self._evaluate(trial) for trial in cohort.trials]
 
-        own_data = matcher.training_set == settings.dataset.kind
+        own_data = matcher.training_set in (settings.dataset.kind, settings.dataset.label.lower())
         if own_data:
             self.notes.append("The matcher was trained on this dataset, so results flatter it.")
         flag = {"own_training_set": float(own_data)} if own_data else {}

@@ -20,13 +20,13 @@ from osrank.core.tracker import Tracker
 from osrank.files.atomic import write_atomically
 from osrank.finetune.checkpoints import Curves
 from osrank.finetune.epochs import replay
-from osrank.finetune.layers import choose_layers, save_changes
+from osrank.finetune.layers import choose_layers
 from osrank.finetune.settings import FinetuneSettings, LayerTuning, NoTuning
 from osrank.finetune.starts import start_classifier
 from osrank.finetune.training import gallery_data, make_tuner, train
 from osrank.matchers.loading import load_matcher
 from osrank.matchers.settings import MatcherSettings
-from osrank.matchers.tuning import check_tunable, open_tunable
+from osrank.matchers.tuning import check_tunable, open_tunable, save_delta
 from osrank.models.fine_tuner import spreading
 
 log = logging.getLogger(__name__)
@@ -117,7 +117,7 @@ class _Request:
             classifier = start_classifier(features, labels, self.settings, self.seed)
             tuner = make_tuner(tunable.network, classifier, self.settings, self.device, spread)
             curves = train(tuner, data, checkpoint, tracker)
-        save_changes(delta, tunable.network, base.info, self.settings, self.subjects)
+        save_delta(delta, tunable.network, base.info, self.settings.kind, self.subjects)
         return curves
 
 

@@ -18,7 +18,7 @@ from osrank.matchers.preprocessing import Preprocessing
 from osrank.models.fast_layers import speed_up
 from osrank.models.fine_tuner import GalleryFineTuner, Optimisation, Spread
 from osrank.models.margin_loss import MarginLoss
-from osrank.models.trainer import make_trainer
+from osrank.models.trainer import fit, make_trainer
 
 # On the CPU, few enough for the feature maps to stay in its caches.
 MICRO_BATCH: dict[Device, int] = {"cpu": 4, "cuda": 32}
@@ -63,11 +63,7 @@ def train(
     try:
         # Dropout has no generator of its own, so the global one is borrowed and put back.
         with recorder.bar, torch.random.fork_rng([tuner.device] if tuner.on_gpu else []):
-            trainer.fit(tuner, datamodule=data)
-    except SystemExit as stop:
-        if isinstance(stop.__context__, KeyboardInterrupt):  # Lightning turns Ctrl-C into an exit
-            raise KeyboardInterrupt from None
-        raise
+            fit(trainer, tuner, data)
     except torch.OutOfMemoryError as error:
         whole = tuner.optimisation.batch_statistics
         raise OsrankError(

@@ -75,9 +75,8 @@ def save_delta(
     `subjects` are the names of everyone tuned on; only their digests are kept.
     """
     assert isinstance(network, Backbone)
-    trained = set(_trained(network, mode))
     changes: dict[str, Tensor] = {
-        key: value for key, value in network.named_parameters() if value in trained
+        key: value for key, value in network.named_parameters() if value.requires_grad
     }
     for key, value in _statistics(network).items():
         if not torch.equal(value.cpu(), network.released_statistics[key]):

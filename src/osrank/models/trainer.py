@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
-from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.loggers import Logger
+from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
 
 from osrank.core.hardware import Device
 
@@ -16,7 +15,6 @@ def make_trainer(
     device: Device,
     epochs: int,
     callbacks: Sequence[Callback] = (),
-    logger: Logger | bool = False,
     **more: Any,
 ) -> Trainer:
     """A quiet Trainer on one device that writes no files."""
@@ -29,10 +27,20 @@ def make_trainer(
         plugins=[LightningEnvironment()],  # or it would take a Slurm job for distributed training
         max_epochs=epochs,
         callbacks=list(callbacks),
-        logger=logger,
+        logger=False,
         enable_checkpointing=False,
         enable_progress_bar=False,
         enable_model_summary=False,
         num_sanity_val_steps=0,
         **more,
     )
+
+
+def fit(trainer: Trainer, model: LightningModule, data: LightningDataModule) -> None:
+    """Train. Ctrl-C stays a KeyboardInterrupt, which Lightning would turn into a plain exit."""
+    try:
+        trainer.fit(model, datamodule=data)
+    except SystemExit as stop:
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise

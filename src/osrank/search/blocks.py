@@ -14,7 +14,7 @@ from osrank.core.hardware import Device, thread_budget
 from osrank.core.progress import progress
 
 MAX_BYTES = 896 * 2**20  # of scores held at once
-MAX_PROBES = 256
+MAX_PROBES = 512  # BLAS repacks the gallery for each block, so short blocks are slow
 TILE = 4096  # gallery rows in one BLAS call
 
 _thread_pools = cache(ThreadpoolController)
