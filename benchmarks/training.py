@@ -4,8 +4,10 @@ python benchmarks/training.py ../shared/baselines/plain_lightning.py
 """
 
 import argparse
+import logging
 import runpy
 import time
+import warnings
 
 import numpy as np
 import torch
@@ -20,6 +22,8 @@ def seconds_for_baseline(script: str, rows: int, epochs: int) -> float:
     """CPU seconds of the baseline's ten folds, on one thread as it is meant to run."""
     baseline = runpy.run_path(script)
     torch.set_num_threads(1)
+    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module="lightning")
     torch.manual_seed(0)
     ranks, labels = baseline["make_rows"](rows)
     start = time.process_time()
