@@ -257,3 +257,19 @@ def test_a_roles_table_keeps_duplicates_only_among_its_strangers(here):
     run_ok(*SAVED, "protocol=openset", "protocol.roles=roles.csv", "decider=fusion", cwd=here)
     (row,) = read_csv(here / "study" / "results.csv")
     assert (row["n_nonmated"], row["gallery_images"]) == ("49", "119")
+
+
+@pytest.mark.parametrize("name", ["why?", "a%20b"])
+def test_a_folder_that_mlflow_would_misread_is_refused(tmp_path, name):
+    (tmp_path / name).mkdir()
+    assert_refused(in_process("run", *SMALL, cwd=tmp_path / name), "tracking.uri")
+    assert list(tmp_path.rglob("*")) == [tmp_path / name]
+
+
+def test_the_store_can_lie_in_a_folder_with_an_odd_name(tmp_path):
+    folder = tmp_path / "Zoë's 100% (new) #2"
+    folder.mkdir()
+    run_ok(*SMALL, "decider=median", cwd=folder)
+    assert [run.info.status for run in tracked(folder)] == ["FINISHED"]
+    assert list(tmp_path.iterdir()) == [folder]
+    assert list((folder / "outputs" / "mlflow-artifacts").rglob("report.html"))

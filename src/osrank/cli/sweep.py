@@ -41,11 +41,11 @@ def run_sweep(hydra: Hydra, name: str | None, grids: Sequence[Grid]) -> None:
     out = shared.out or Path("outputs", f"{datetime.datetime.now():%Y-%m-%d_%H-%M-%S_%f}")
     folder = SweepFolder(out.absolute())
     plan = Plan(name=name or folder.path.name, cells=list({c.id: c for c, _ in planned}.values()))
+    uri = absolute_uri(shared.tracking.uri)
     launch = uuid.uuid4().hex
     _check_ahead(cells, inputs_for(launch))
 
     with _claimed(folder):
-        uri = absolute_uri(shared.tracking.uri)
         experiment = open_experiment(uri, shared.tracking.experiment)
         varied = varied_settings(plan.cells)
         tracking = SweepTracking(uri, experiment, plan.name, folder.path, varied)

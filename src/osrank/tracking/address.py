@@ -1,6 +1,9 @@
 """Tracking URIs."""
 
+import re
 from pathlib import Path
+
+from osrank.core.errors import OsrankError
 
 _SQLITE = "sqlite:///"
 
@@ -11,6 +14,11 @@ def sqlite_file(uri: str) -> Path | None:
 
 
 def sqlite_uri(path: Path) -> str:
+    if odd := re.search(r"\?|%[0-9a-fA-F]{2}", str(path)):  # MLflow would open another file
+        raise OsrankError(
+            f"MLflow cannot keep its store at {path}, because of the {odd[0]!r}; "
+            "set tracking.uri=sqlite:///ANOTHER/PATH.db"
+        )
     return f"{_SQLITE}{path}"
 
 
