@@ -15,7 +15,15 @@ import pytest
 from tests.commands import OSRANK, assert_refused, in_process, osrank
 from tests.sweeps import SMALL, read_csv, run_ok, tracked, wait_until
 
-SWEEP = ("-m", *SMALL, "decider=rank_mlp,fusion_tuned", "seed=range(6)", "out=study")
+# Enough epochs that a signal finds the sweep still at work.
+SWEEP = (
+    "-m",
+    *SMALL,
+    "mlp.epochs=60",
+    "decider=rank_mlp,fusion_tuned",
+    "seed=range(6)",
+    "out=study",
+)
 JOBLIB = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
 slow = pytest.mark.slow
 
