@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+from sqlalchemy import Engine, event
 
 from tests.commands import OSRANK, assert_refused, in_process, osrank
 from tests.sweeps import SMALL, read_csv, run_ok, tracked, wait_until
@@ -165,3 +166,22 @@ def test_a_sweep_from_a_newer_format_is_refused_and_left_alone(tmp_path):
     for command in (("report", "study"), ("run", *SWEEP)):
         assert_refused(in_process(*command, cwd=tmp_path), "format 99", "upgrade")
     assert (tmp_path / "study" / "results.csv").exists()
+
+
+def test_a_signal_in_the_middle_of_a_write_to_the_store_waits_for_it(tmp_path):
+    went_on = []
+
+    def terminate(_connection, _cursor, statement, *_):
+        if statement.startswith("INSERT INTO metrics"):
+            signal.raise_signal(signal.SIGTERM)
+            went_on.append(True)
+
+    event.listen(Engine, "after_cursor_execute", terminate)
+    try:
+        with pytest.raises(SystemExit, match="143"):
+            in_process("run", *SMALL, "decider=median", cwd=tmp_path)
+    finally:
+        event.remove(Engine, "after_cursor_execute", terminate)
+    assert went_on
+    (run,) = tracked(tmp_path)
+    assert (run.info.status, run.data.metrics["median/n_mated"]) == ("KILLED", 20)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -32,7 +33,8 @@ class TrackingError(OsrankError):
 def reaching(uri: str) -> Iterator[None]:
     """Turn any failure of the store into one line, which holds no password."""
     try:
-        yield
+        with _uninterrupted() if sqlite_file(uri) else nullcontext():
+            yield
     except (MlflowException, SQLAlchemyError, OSError) as error:
         cause: BaseException = error
         while deeper := cause.__cause__ or cause.__context__:
@@ -42,6 +44,23 @@ def reaching(uri: str) -> Iterator[None]:
         raise TrackingError(
             f"cannot use MLflow at {place} ({reason}); check tracking.uri"
         ) from error
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C and SIGTERM. A write that they cut short can leave the database locked."""
+    caught: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _frame: caught.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])
 
 
 @cache
