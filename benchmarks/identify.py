@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from startup import STACK
 
 from osrank import Gallery
 from osrank.align.settings import Yunet
@@ -22,7 +23,6 @@ from osrank.deciders.settings import AdaptedSettings
 from osrank.matchers.settings import Onnx
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-STACK = "import osrank, torch, lightning, torchmetrics, mlflow, albumentations, hydra"
 WIDTH = 512
 AT_ONCE = 250_000  # images in one enrolment
 

@@ -38,8 +38,7 @@ class EmbeddingDataModule(LightningDataModule):
         self.seed, self.device = seed, device
 
     def prepare_data(self) -> None:
-        enrolled = [sample for images in self.trial.gallery for sample in images]
-        searched = [sample for probe in self.trial.probes for sample in probe.samples]
+        enrolled, searched = self.trial.gallery_samples, self.trial.probe_samples
         conditions = [Original(), *self.copies.values()]
         self.gallery_vectors = self.source.vectors(enrolled, conditions, self.seed)
         (self.probe_vectors,) = self.source.vectors(searched, [self.condition], self.seed)

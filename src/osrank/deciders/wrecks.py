@@ -11,6 +11,7 @@ import numpy as np
 
 from osrank.core.arrays import Floats, Mask, Pixels, Vectors, unit
 from osrank.core.hashing import generator
+from osrank.embeddings.extraction import without_style
 from osrank.matchers.contract import Matcher
 
 DEVIATIONS = 4.0  # beyond the calibrated faces' mean likeness to a wreck
@@ -50,8 +51,7 @@ class Wrecks:
 
 def wreck_vectors(matcher: Matcher) -> Vectors:
     """For `Training.wrecks`. They depend on the matcher alone, and hold nobody's face."""
-    rows = matcher.embed(wreck_pictures())
-    return unit(rows[:, : rows.shape[1] - matcher.info.style_width])
+    return unit(without_style(matcher.embed(wreck_pictures()), matcher.info))
 
 
 def wreck_pictures() -> Pixels:

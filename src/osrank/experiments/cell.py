@@ -27,7 +27,7 @@ from osrank.experiments.evaluation import Evaluation
 from osrank.experiments.geometry import describe_geometry
 from osrank.experiments.identity import digest_inputs, plan_cell, resolved, versions
 from osrank.experiments.inputs import Inputs
-from osrank.experiments.lineup import choose_deciders, degraded_copies
+from osrank.experiments.lineup import choose_deciders, copies_to_enrol
 from osrank.experiments.settings import RunSettings
 from osrank.files.spreadsheet import csv_text
 from osrank.finetune.run import tune
@@ -119,7 +119,7 @@ class Cell:
         if isinstance(settings.finetune, NoTuning):
             return source
         assert isinstance(source, PhotoVectors)
-        enrolled = [sample for images in trial.gallery for sample in images]
+        enrolled = trial.gallery_samples
         crops, subjects = source.crops(enrolled), [sample.subject for sample in enrolled]
         tuned = tune(
             settings.matcher,
@@ -137,7 +137,7 @@ class Cell:
         return self.inputs.source(settings.model_copy(update={"matcher": matcher}))
 
     def _curate(self, settings: RunSettings, source: VectorSource, trial: Trial) -> RankDataModule:
-        copies = degraded_copies(settings, source) if "adapted" in self.deciders else {}
+        copies = copies_to_enrol(self.settings, source)
         data = RankDataModule(
             EmbeddingDataModule(
                 source, trial, settings.condition, copies, settings.seed, self.device

@@ -15,7 +15,7 @@ from osrank.protocols.trial import require_subjects
 
 def check_files(settings: RunSettings, inputs: Inputs) -> None:
     """The data and the weights can be read."""
-    inputs.source(settings).check()
+    inputs.check(settings)
     if isinstance(settings.protocol, OpenSet) and (roles := settings.protocol.roles):
         roles.open("rb").close()
 

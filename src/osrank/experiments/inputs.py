@@ -29,8 +29,11 @@ class Inputs:
             dataset, device = self.dataset(settings), resolve_device(settings.device)
             return open_source(dataset, settings.dataset, settings.matcher, settings.align, device)
 
-        key = settings.model_dump_json(include={"dataset", "matcher", "align", "device"})
-        return self._once("source", key, open_it)
+        return self._once("source", _source_key(settings), open_it)
+
+    def check(self, settings: RunSettings) -> None:
+        """Try the networks, once for all the cells that share them."""
+        self._once("check", _source_key(settings), self.source(settings).check)
 
     def screened(self, settings: RunSettings) -> Screened:
         def screen() -> Screened:
@@ -47,3 +50,7 @@ class Inputs:
         if len(kept) > KEPT:
             del kept[next(iter(kept))]
         return value
+
+
+def _source_key(settings: RunSettings) -> str:
+    return settings.model_dump_json(include={"dataset", "matcher", "align", "device"})

@@ -27,12 +27,18 @@ def choose_deciders(settings: RunSettings, source: VectorSource) -> list[str]:
         name
         for name in _DEFAULTS[settings.protocol.kind]
         if not _obstacle(name, settings, source)
-        and (name != "adapted" or degraded_copies(settings, source))
+        and (name != "adapted" or _degraded_copies(settings, source))
     ]
     return list(dict.fromkeys(settings.decider or allowed))
 
 
-def degraded_copies(settings: RunSettings, source: VectorSource) -> dict[str, Condition]:
+def copies_to_enrol(settings: RunSettings, source: VectorSource) -> dict[str, Condition]:
+    """The conditions under which this cell embeds its gallery again."""
+    needed = "adapted" in choose_deciders(settings, source)
+    return _degraded_copies(settings, source) if needed else {}
+
+
+def _degraded_copies(settings: RunSettings, source: VectorSource) -> dict[str, Condition]:
     """The copies that `adapted` would enrol, of those that the data can give."""
     wanted = settings.adapted.copies().items()
     return {name: condition for name, condition in wanted if source.supports(condition)}

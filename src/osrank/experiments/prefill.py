@@ -8,7 +8,7 @@ from osrank.degrade.settings import Original
 from osrank.embeddings.photos import PhotoVectors
 from osrank.experiments.cohort import draw_cohort
 from osrank.experiments.inputs import Inputs
-from osrank.experiments.lineup import choose_deciders, degraded_copies
+from osrank.experiments.lineup import copies_to_enrol
 from osrank.experiments.settings import RunSettings
 
 
@@ -25,13 +25,10 @@ def embed(cells: Sequence[RunSettings], inputs: Inputs, shard: int, shards: int)
     """The second step: just the images and conditions that the cells will ask for."""
     for cell in cells:
         photos = photos_of(cell, inputs)
-        adapted = "adapted" in choose_deciders(cell, photos)
-        copies = degraded_copies(cell, photos).values() if adapted else ()
+        conditions = [Original(), *copies_to_enrol(cell, photos).values()]
         for trial in draw_cohort(cell, inputs).trials:
-            enrolled = [sample for images in trial.gallery for sample in images]
-            searched = [sample for probe in trial.probes for sample in probe.samples]
-            photos.prefill(enrolled, [Original(), *copies], cell.seed, shard, shards)
-            photos.prefill(searched, [cell.condition], cell.seed, shard, shards)
+            photos.prefill(trial.gallery_samples, conditions, cell.seed, shard, shards)
+            photos.prefill(trial.probe_samples, [cell.condition], cell.seed, shard, shards)
 
 
 def photos_of(cell: RunSettings, inputs: Inputs) -> PhotoVectors:

@@ -2,13 +2,10 @@
 
 import logging
 import math
-import os
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import; without it, ONNX Runtime reports home
 import onnxruntime
 
 from osrank.core.arrays import Vectors

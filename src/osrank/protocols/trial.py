@@ -85,6 +85,14 @@ class Trial:
     def subjects(self) -> list[str]:
         return [images[0].subject for images in self.gallery]
 
+    @property
+    def gallery_samples(self) -> list[Sample]:
+        return [sample for images in self.gallery for sample in images]
+
+    @property
+    def probe_samples(self) -> list[Sample]:
+        return [sample for probe in self.probes for sample in probe.samples]
+
 
 @dataclass(frozen=True)
 class Draw:

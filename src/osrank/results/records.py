@@ -1,7 +1,7 @@
 """What is saved about a sweep and its cells."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -44,6 +44,3 @@ class CellResult(PlannedCell):
     notes: list[str] = []  # like `dropped`, free of subject and file names
     provenance: dict[str, str] = {}  # versions and weight hashes
     files: dict[str, str] = {}  # the SHA-256 of each file saved beside this one
-
-
-Status = Literal["finished", "failed", "missing"]

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import file_digest
 from osrank.files.atomic import write_atomically
-from osrank.results.records import FORMAT, CellResult, Plan, PlannedCell, Status
+from osrank.results.records import FORMAT, CellResult, Plan, PlannedCell
 
 SEARCHES = "searches.csv"
 DROPPED = "dropped.csv"
@@ -72,12 +72,6 @@ class CellFolder:
         """The last line of why the cell failed."""
         path = self.path / "error.txt"
         return path.read_text("utf-8").strip().rpartition("\n")[2] if path.exists() else None
-
-    @property
-    def status(self) -> Status:
-        if (self.path / "result.json").exists():
-            return "finished"
-        return "failed" if (self.path / "error.txt").exists() else "missing"
 
 
 @dataclass(frozen=True)

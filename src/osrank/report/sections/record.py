@@ -32,7 +32,7 @@ def _unfinished(sweep: Sweep, wording: Wording) -> Section:
     factors = [*swept(sweep.plan.cells, [wording.settings(c) for c in sweep.plan.cells]), "seed"]
     rows = []
     for cell in sweep.unfinished:
-        words, failed = wording.settings(cell), sweep.folder.cell(cell.id).status == "failed"
+        words, failed = wording.settings(cell), sweep.folder.cell(cell.id).error is not None
         status = Entry("failed", tone="bad") if failed else Entry("not run")
         rows.append(Row([words.get(factor, "") for factor in factors], [status]))
     caption = "Run the same command with the same out= to do them. A failed cell has an error.txt."
