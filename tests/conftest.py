@@ -2,6 +2,8 @@ import logging
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -69,3 +71,11 @@ def photo_settings(shared):
         "matcher=onnx",
         f"matcher.weights={shared}/models/mobilefacenet_ms1m.onnx",
     )
+
+
+@pytest.fixture(scope="session")
+def cases(shared, tmp_path_factory):
+    """Imperfect galleries, probes and files, made from real photos. Tests must not change them."""
+    folder = tmp_path_factory.mktemp("cases") / "inputs"
+    subprocess.run([sys.executable, shared / "cases/build.py", folder], check=True)
+    return folder
