@@ -1,15 +1,18 @@
-"""Paper 1's classifier under even and uneven enrolment, on simulated faces."""
+"""Paper 1's classifier under even and uneven enrolment, on simulated faces and on LFW."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from osrank.core.arrays import unit
 from osrank.core.errors import OsrankError
 from osrank.deciders import rank_training
-from osrank.deciders.rank_classifier import FALL_BACK, RankClassifier, subsample
+from osrank.deciders.rank_classifier import FALL_BACK, LowerEnvelope, RankClassifier, subsample
+from osrank.models.settings import MlpSettings
+from osrank.search.enrolled import Enrolled
 from osrank.search.searches import Searches
-from tests.deciders.worlds import SETTINGS, World, ask, calibrated, training_on
+from tests.deciders.worlds import SETTINGS, World, ask, calibrated, through_a_file, training_on
 
 
 @pytest.fixture
@@ -57,10 +60,7 @@ def test_uneven_enrolment_has_a_classifier_for_each_size_and_a_fall_back():
     assert scorer.score(alone).score == hits.score[gallery.sizes[hits.subject] == 9][0]
 
 
-def test_a_large_subject_scores_the_mean_of_its_subsamples():
-    world = World()
-    gallery = world.enrol([4, 9] * 60)
-    scorer, searches = labelled(world, gallery)
+def test_a_large_subject_scores_the_mean_of_its_subsamples(monkeypatch):
     seen = []
 
     class Recorder:
@@ -68,7 +68,9 @@ def test_a_large_subject_scores_the_mean_of_its_subsamples():
             seen.append(ranks[0])
             return ranks.sum(axis=1).astype(float)
 
-    scorer.models = {3: Recorder()}
+    monkeypatch.setattr(rank_training, "train_rank_mlp", lambda *_: Recorder())
+    world = World()
+    scorer, searches = labelled(world, world.enrol([4, 9] * 60))
     large = (searches.ranks[:, -1] > 0) & ~searches.mated
     score = scorer.score(searches.select(np.arange(240) == large.argmax())).score
     assert len(seen) == SETTINGS.mlp.subsamples
@@ -123,3 +125,73 @@ def test_labelled_searches_without_ranks_are_refused():
     world = World()
     with pytest.raises(OsrankError, match="two enrolled images"):
         labelled(world, world.enrol([1] * 50))
+
+
+def ranks_after(ahead):
+    """The ranks of a subject's other images, given how many images of others precede each."""
+    return np.sort(ahead, axis=1) + np.arange(2, 2 + np.shape(ahead)[1])
+
+
+def better_and_worse(count, seed):
+    """Pairs of rank patterns, from the best to millions. No rank of the second is better."""
+    random = np.random.default_rng(seed)
+    sizes = 10 ** random.uniform(0, 7, (2, 2000, 1))
+    ahead, more = (sizes * random.random((2, 2000, count))).astype(int)
+    more *= random.random(more.shape) < 0.5
+    return ranks_after(ahead), ranks_after(ahead + more)
+
+
+@pytest.fixture(scope="module", params=["raw", "log"])
+def from_gallery(request):
+    """A classifier with networks of one, two and three ranks, and its gallery."""
+    gallery = World().enrol([2, 3, 4, 9] * 40)
+    scorer = RankClassifier(SETTINGS.mlp.model_copy(update={"features": request.param}))
+    scorer.fit(training_on(gallery))
+    assert list(scorer.models) == [1, 2, 3]
+    return scorer, gallery
+
+
+@given(count=st.integers(1, 12), seed=st.integers(0, 2**32))
+def test_in_a_gallery_worse_ranks_never_raise_the_odds(from_gallery, count, seed):
+    scorer, _ = from_gallery
+    better, worse = map(scorer.log_odds, better_and_worse(count, seed))
+    assert np.isfinite([better, worse]).all()
+    assert (worse <= better).all()
+    assert (worse < better).any()
+
+
+def test_a_restored_classifier_gives_the_same_odds(from_gallery):
+    scorer, gallery = from_gallery
+    restored = RankClassifier(MlpSettings())
+    restored.restore(gallery, through_a_file(scorer.state()))
+    for count in (1, 2, 3, 8):
+        ranks, _ = better_and_worse(count, seed=0)
+        np.testing.assert_array_equal(restored.log_odds(ranks), scorer.log_odds(ranks))
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+def test_the_envelope_is_the_lowest_odds_of_any_ranks_as_good(width):
+    class Wavy:
+        def log_odds(self, ranks):
+            return np.sin(ranks**2 @ np.arange(1, width + 1)) - ranks.sum(axis=1) / 10
+
+    ranks = np.unique(ranks_after(list(np.ndindex((17,) * width))), axis=0)
+    odds = Wavy().log_odds(ranks)
+    lowest = [odds[(ranks <= row).all(axis=1)].min() for row in ranks]
+    np.testing.assert_allclose(LowerEnvelope(Wavy(), width).log_odds(ranks), lowest)
+
+
+@pytest.mark.parametrize(("size", "seed"), [(4, 0), (5, 1), (5, 2)])
+def test_trained_on_120_real_subjects_it_rejects_far_ranks(shared, size, seed):
+    saved = np.load(shared / "lfw/embeddings/original.npz")
+    _, subject, counts = np.unique(saved["subject"], return_inverse=True, return_counts=True)
+    chosen = np.random.default_rng(seed).permutation(np.flatnonzero(counts >= size))[:120]
+    rows = np.concatenate([np.flatnonzero(subject == each)[:size] for each in chosen])
+    scorer = RankClassifier(MlpSettings())
+    scorer.fit(training_on(Enrolled(unit(saved["embedding"][rows]), np.full(120, size)), seed=seed))
+    best, middling, far = scorer.log_odds(np.array([[2, 3, 4], [2, 3, 10], [100, 101, 102]]))
+    assert best > 0 > far
+    assert best >= middling >= far
+    for count in (3, 7):
+        better, worse = map(scorer.log_odds, better_and_worse(count, seed))
+        assert (worse <= better).all()

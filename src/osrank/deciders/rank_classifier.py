@@ -1,6 +1,7 @@
 """Paper 1's classifier, for any enrolment: one network for each number of ranks."""
 
 from dataclasses import replace
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -21,36 +22,60 @@ FEWEST_SEARCHES = 10  # of each kind, to train one network under uneven enrolmen
 MOST_PROBES = 2000  # taken from the gallery to train on
 TIE_BREAK = 1e-3  # log odds for a whole unit of cosine
 FALL_BACK = "max_score fall-back"
+# Counts of other subjects' images ahead of a rank: each one to 15, then two steps to a doubling.
+GRID = np.concatenate([np.arange(16), np.geomspace(16, 2**16, 25).round().astype(np.int64)])
+
+
+class LowerEnvelope:
+    """A network's lowest log odds for these ranks or better ones, so worse ranks never gain.
+
+    The network alone normalises its layers, and so can take (100, 101, 102) for (2, 3, 4).
+    """
+
+    def __init__(self, model: TrainedMlp, width: int) -> None:
+        self.best = np.arange(width) + 2  # the top image has rank 1
+        steps = np.array(list(combinations_with_replacement(range(len(GRID)), width)))
+        self.table = np.full((len(GRID),) * width, np.inf)  # only ascending steps are looked up
+        self.table[tuple(steps.T)] = model.log_odds(self.best + GRID[steps])
+        for axis in range(width):
+            self.table = np.minimum.accumulate(self.table, axis=axis)
+
+    def log_odds(self, ranks: Ints) -> Floats:
+        """A rank between two steps of the grid counts as the worse, and one beyond as the last."""
+        steps = np.searchsorted(GRID[:-1], ranks - self.best)
+        log_odds: Floats = self.table[tuple(steps.T)]
+        return log_odds
 
 
 class RankClassifier:
-    """Scores the log odds that the top image's subject is the probe's."""
+    """Scores the log odds that the top image's subject is the probe's.
+
+    Labelled searches give paper 1's networks as they are. Trained from the gallery, each network
+    answers through its lower envelope, and the cosine breaks ties.
+    """
 
     def __init__(self, settings: MlpSettings) -> None:
         self.settings = settings
         self.models: dict[int, TrainedMlp] = {}  # by number of ranks
 
     def fit(self, training: Training) -> None:
-        self.seed = training.seed
+        self.seed, self.from_gallery = training.seed, training.searches is None
         self.trained_on = np.zeros(0, np.int64)  # gallery images that must not calibrate it too
         if training.searches is None:
             self.trained_on = _training_images(training)
             searches = _both_searches(training.gallery, self.trained_on)
             units = searches.probes.own[searches.probe]
-            # Ranks are coarse: over 1% of strangers can share the very best pattern.
-            self.tie_break = TIE_BREAK
         else:
             searches = training.searches
             units = searches.probe if training.units is None else training.units
-            self.tie_break = 0.0
 
-        self.models = {}
-        for ranks, rows in self._training_sets(training, searches):
-            self.models[ranks.shape[1]] = self._train(
-                ranks, searches.mated[rows], units[rows], training
-            )
-        if not self.models:
-            raise OsrankError(_too_small(labelled=training.searches is not None))
+        models = {
+            ranks.shape[1]: self._train(ranks, searches.mated[rows], units[rows], training)
+            for ranks, rows in self._training_sets(training, searches)
+        }
+        if not models:
+            raise OsrankError(_too_small(labelled=not self.from_gallery))
+        self._use(models)
         self.fall_back = _fall_back_line(searches)
 
     def score(self, searches: Searches) -> Hits:
@@ -59,9 +84,24 @@ class RankClassifier:
         log_odds = slope * (hits.score - boundary)
         counts = np.count_nonzero(ranks, axis=1)
         for count in np.unique(counts).tolist():
-            if width := self._width_for(count):
-                log_odds[counts == count] = self._log_odds(ranks[counts == count, :count], width)
-        return replace(hits, score=log_odds + self.tie_break * hits.score)
+            if self._width_for(count):
+                log_odds[counts == count] = self.log_odds(ranks[counts == count, :count])
+        if self.from_gallery:  # ranks are coarse: over 1% of strangers can share the best pattern
+            log_odds += TIE_BREAK * hits.score
+        return replace(hits, score=log_odds)
+
+    def log_odds(self, ranks: Ints) -> Floats:
+        """For rows of ascending ranks, all of one length that some network can take."""
+        count = ranks.shape[1]
+        width = self._width_for(count)
+        model = self._answering[width]
+        if count == width:
+            return model.log_odds(ranks)
+        # The same draws for every search, so that an answer never depends on its batch.
+        random = generator(self.seed, "rank subsamples", count)
+        draws = _random_places(np.full(self.settings.subsamples, count), width, random)
+        each = (model.log_odds(subsample(ranks, places[None])) for places in draws)
+        return sum(each, np.zeros(len(ranks))) / len(draws)
 
     def methods(self, searches: Searches) -> list[str]:
         """What scored each search."""
@@ -81,19 +121,24 @@ class RankClassifier:
             "features": np.array(self.settings.features),
             "seed": np.array(str(self.seed)),
             "fall_back": np.array(self.fall_back),
-            "tie_break": np.array(self.tie_break),
+            "from_gallery": np.array(self.from_gallery),
         }
         for width, model in self.models.items():
             state |= nested(f"model{width}", dict(model.weights))
         return state
 
     def restore(self, gallery: Enrolled, state: State) -> None:
-        self.models = {
-            width: TrainedMlp(part(f"model{width}", state), state["features"].item())
-            for width in state["widths"].tolist()
-        }
-        self.seed, self.tie_break = int(state["seed"].item()), float(state["tie_break"])
+        self.seed, self.from_gallery = int(state["seed"].item()), bool(state["from_gallery"])
         self.fall_back = tuple(state["fall_back"].tolist())
+        features, widths = state["features"].item(), state["widths"].tolist()
+        self._use({width: TrainedMlp(part(f"model{width}", state), features) for width in widths})
+
+    def _use(self, models: dict[int, TrainedMlp]) -> None:
+        self.models = models
+        self._answering: dict[int, TrainedMlp | LowerEnvelope] = {
+            width: LowerEnvelope(model, width) if self.from_gallery else model
+            for width, model in models.items()
+        }
 
     def _training_sets(self, training: Training, searches: Searches) -> list[tuple[Ints, Ints]]:
         """For each network, its features and the searches that they come from."""
@@ -127,16 +172,6 @@ class RankClassifier:
     def _width_for(self, count: int) -> int:
         """The widest network that `count` ranks can feed; 0 if there is none."""
         return max((width for width in self.models if width <= count), default=0)
-
-    def _log_odds(self, ranks: Ints, width: int) -> Floats:
-        model, count = self.models[width], ranks.shape[1]
-        if count == width:
-            return model.log_odds(ranks)
-        # The same draws for every search, so that an answer never depends on its batch.
-        random = generator(self.seed, "rank subsamples", count)
-        draws = _random_places(np.full(self.settings.subsamples, count), width, random)
-        each = (model.log_odds(subsample(ranks, places[None])) for places in draws)
-        return sum(each, np.zeros(len(ranks))) / len(draws)
 
 
 def subsample(ranks: Ints, places: Ints) -> Ints:
