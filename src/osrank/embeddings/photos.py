@@ -8,6 +8,7 @@ import numpy as np
 
 from osrank.align.aligners import Aligner
 from osrank.core.arrays import Pixels, Vectors
+from osrank.core.code import code_digest
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
 from osrank.core.hashing import digest
@@ -31,7 +32,8 @@ from osrank.matchers.contract import FusingMatcher, Matcher, MatcherInfo
 
 log = logging.getLogger(__name__)
 
-_CONDITIONS_VERSION = 1  # raise it when a condition comes to give other pixels
+# The packages on the way from a photo to its vector. Vectors are cached under their source.
+_CODE = ("core", "files", "align", "degrade", "matchers", "embeddings")
 _NAMED_DROPS = 10  # the rest are only counted
 # Photos that a worker prepares together, and crops that it gives the matcher at once. On the CPU
 # a worker waits for one crop at a time, so workers and network together keep to the thread budget.
@@ -49,7 +51,7 @@ class PhotoVectors:
         self._photos_at_once, self._crops_at_once = _BATCHES[device]
         self._locator = Locator(aligner)
         # A GPU rounds differently, so its vectors are kept apart.
-        name = digest(network.info.fingerprint, aligner.fingerprint, device)
+        name = digest(network.info.fingerprint, aligner.fingerprint, device, code_digest(*_CODE))
         self._store = Store(f"vectors-{name[:20]}")
 
     @property
@@ -195,4 +197,4 @@ def _tag(condition: Condition, seed: int) -> bytes:
     if not changes_pixels(condition):
         return bytes(8)
     settings = condition.model_dump(), seed if is_random(condition) else None
-    return bytes.fromhex(digest(_CONDITIONS_VERSION, *settings))[:8]
+    return bytes.fromhex(digest(*settings))[:8]

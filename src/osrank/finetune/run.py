@@ -13,6 +13,7 @@ import numpy as np
 from filelock import FileLock
 
 from osrank.core.arrays import Pixels
+from osrank.core.code import code_digest
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
 from osrank.core.hashing import digest, file_digest
@@ -31,7 +32,8 @@ from osrank.models.fine_tuner import spreading
 
 log = logging.getLogger(__name__)
 
-_VERSION = 1  # raise it when the same request comes to give other weights
+# The packages that tuning runs. Work that other source did is neither reused nor resumed.
+_CODE = ("core", "degrade", "matchers", "metrics", "datamodules", "models", "finetune")
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class _Request:
 
     def digest(self) -> str:
         return digest(
-            _VERSION,
+            code_digest(*_CODE, trains=True),
             load_matcher(self.matcher, self.device).info.fingerprint,
             self.crops.shape,
             hashlib.sha256(np.ascontiguousarray(self.crops).data).hexdigest(),
