@@ -2,7 +2,7 @@
 defaults:
   - _self_
   - matcher: adaface # a dataset without photos chooses another
-  - align: yunet
+  - align: auto # the matcher's own crop
   - condition: original
   - protocol: inout
   - finetune: none
@@ -28,6 +28,7 @@ weights:
   vgg19: null
   mobilefacenet: null
   sface: null
+  onnx: null
 
 false_match_rate: 0.0001 # over single pairs; sets max_score, fusion and caface as in paper 1
 

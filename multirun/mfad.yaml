@@ -3,5 +3,6 @@
 common:
   dataset: mfad
   matcher: facenet,arcface,adaface,transface
+  align: yunet # the paper gives every matcher aligned faces, FaceNet too
   group: cf,cm
   condition: original,blur,downsample,sunglasses,turbulence

@@ -3,5 +3,6 @@
 common:
   dataset: morph
   matcher: facenet,arcface,adaface,transface
+  align: yunet # the paper gives every matcher aligned faces, FaceNet too
   group: aam,aaf,cm,cf
   condition: original,blur,downsample,turbulence

@@ -1,4 +1,4 @@
-# FaceNet (InceptionResnetV1), trained on detector boxes: use align=box.
+# FaceNet (InceptionResnetV1), trained on detector boxes, so align=box is its default.
 kind: facenet
 name: null # what results call it; null is the matcher's own name
 weights: null # 20180402-114759-vggface2.pt from timesler/facenet-pytorch

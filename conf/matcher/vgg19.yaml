@@ -1,4 +1,4 @@
-# Paper 2's VGG19, trained on detector boxes: use align=box.
+# Paper 2's VGG19, trained on detector boxes, so align=box is its default.
 kind: vgg19
 name: null # what results call it; null is the matcher's own name
 weights: null # the .chkpt file from 1ho0jin1/OSFI-by-FineTuning

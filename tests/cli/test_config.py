@@ -14,7 +14,7 @@ from osrank.experiments.identity import plan_cell
 from osrank.experiments.settings import TrackingSettings
 from tests.commands import assert_refused, in_process
 
-OPTIONS = sorted((HOME / "conf").glob("*/*.yaml"))
+OPTIONS = sorted(set((HOME / "conf").glob("*/*.yaml")) - {HOME / "conf/align/auto.yaml"})
 PRESETS = {"sim_weak", "sim_fair", "sim_strong"}
 
 
@@ -132,3 +132,9 @@ def test_users_can_bring_their_own_sweeps_and_overlays(tmp_path):
     (tmp_path / "mine.yaml").write_text("condition: blur\n")
     with pytest.raises(OsrankError, match="not a sweep definition"):
         cells_of(f"multirun={tmp_path / 'mine.yaml'}")
+
+
+def test_a_sweep_over_matchers_takes_a_file_for_onnx_too():
+    files = ("weights.onnx=a.onnx", "weights.mobilefacenet=b.ckpt")
+    cells = cells_of("dataset=folders", "dataset.root=x", "matcher=onnx,mobilefacenet", *files)
+    assert [cell.settings["matcher.weights"] for cell in cells] == ["a.onnx", "b.ckpt"]

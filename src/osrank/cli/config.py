@@ -58,17 +58,40 @@ def compose(hydra: Hydra, overrides: Sequence[str], mode: RunMode = RunMode.RUN)
 
 
 def to_settings(config: DictConfig) -> "RunSettings":
+    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    values: Any = OmegaConf.to_container(own, resolve=True)
+    weights, matcher = values.pop("weights"), values["matcher"]
+    if weights.get(matcher["kind"]) and matcher["weights"] in (None, "???"):
+        matcher["weights"] = weights[matcher["kind"]]
+    if missing := sorted(_missing(values)):
+        raise OsrankError(f"{missing[0]} must be set; add {missing[0]}=... to the command")
+    return _with_own_crop(values) if values["align"]["kind"] == "auto" else _validated(values)
+
+
+def _with_own_crop(values: dict[str, Any]) -> "RunSettings":
+    """Turn `align=auto` into the option that gives the matcher the crop it was trained on."""
+    align = values["align"]
+    margin = align.pop("margin", None)
+    settings = _validated(values | {"align": align | {"kind": "yunet"}})
+
+    from osrank.matchers.specs import trained_crop
+
+    if trained_crop(settings.matcher) == "box":
+        box = {"kind": "box"} | ({} if margin is None else {"margin": margin})
+        return _validated(values | {"align": align | box})
+    if margin is not None:
+        raise OsrankError(
+            f"align.margin is for boxes, and matcher {settings.matcher.label} takes aligned "
+            "faces; leave it out, or add align=box"
+        )
+    return settings
+
+
+def _validated(values: dict[str, Any]) -> "RunSettings":
     from pydantic import ValidationError
 
     from osrank.experiments.settings import RunSettings
 
-    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    values: Any = OmegaConf.to_container(own, resolve=True)
-    weights, matcher = values.pop("weights"), values["matcher"]
-    if weights.get(matcher["kind"]) and not matcher["weights"]:
-        matcher["weights"] = weights[matcher["kind"]]
-    if missing := sorted(_missing(values)):
-        raise OsrankError(f"{missing[0]} must be set; add {missing[0]}=... to the command")
     try:
         return RunSettings.model_validate(values)
     except ValidationError as error:

@@ -20,6 +20,7 @@ from osrank.gallery.manifest import Recipe
 from osrank.matchers.contract import Matcher
 from osrank.matchers.loading import load_matcher
 from osrank.matchers.settings import Adaface, MatcherSettings, NetworkSettings, Saved
+from osrank.matchers.specs import trained_crop
 
 Part = TypeVar("Part", bound=Choice)
 _FILES = ("weights", "tuned")  # the settings that say where a file is, and not what it holds
@@ -55,7 +56,8 @@ def new_recipe(named: Named, dataset: Dataset, device: Device) -> Recipe:
         check_sources(recipe, named, [dataset])
         return recipe
     settings = _absolute(named.matcher or Adaface())
-    align = _absolute(named.align or (NoAlign() if dataset.aligned else Yunet()))
+    own_crop = Box() if trained_crop(settings) == "box" else Yunet()
+    align = _absolute(named.align or (NoAlign() if dataset.aligned else own_crop))
     matcher, aligner = load_matcher(settings, device), load_aligner(align)
     aligner.check()
     warn_of_crop_mismatch(matcher.info, aligner.style)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from osrank.matchers.preprocessing import Preprocessing
+from osrank.matchers.settings import MatcherSettings, Onnx
 
 _RESEARCH = "MIT code; no separate terms for the weights, so treat them as research-only"
 _PAPER_2 = "linked from the README of https://github.com/1ho0jin1/OSFI-by-FineTuning"
@@ -103,3 +104,10 @@ SPECS: Mapping[str, Spec] = {
         style_width=64,
     ),
 }
+
+
+def trained_crop(settings: MatcherSettings) -> Literal["template", "box"]:
+    """The crop that a matcher was trained on, and is given unless another is chosen."""
+    if isinstance(settings, Onnx):
+        return settings.crop
+    return SPECS[settings.kind].crop if settings.kind in SPECS else "template"

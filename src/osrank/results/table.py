@@ -16,13 +16,15 @@ FIRST_COLUMNS = (
 def varied_settings(cells: Sequence[PlannedCell]) -> list[str]:
     """The settings that were swept, apart from those that the labels already show.
 
-    One that merely follows from a label, as `matcher.size` does from the matcher, was not swept.
+    One that merely follows from a label, as `matcher.size` and the crop do from the matcher, was
+    not swept.
     """
     seen: dict[tuple[str, object], set[str]] = {}
     for cell in cells:
         for key, value in cell.settings.items():
             if key not in LABELS and key != "decider":
-                label = cell.labels.get(key.partition(".")[0])
+                group = key.partition(".")[0]
+                label = cell.labels.get("matcher" if key == "align.kind" else group)
                 seen.setdefault((key, label), set()).add(json.dumps(value))
     return list(dict.fromkeys(key for (key, _), values in seen.items() if len(values) > 1))
 
