@@ -7,14 +7,15 @@ from typing import Literal
 
 import numpy as np
 
+from osrank.align.detection import Detector
 from osrank.align.faces import Face
 from osrank.align.settings import AlignSettings, Box, Detecting, Landmarks, NoAlign
 from osrank.align.warping import cut_box, square, template_matrix, warp_to_template
-from osrank.align.yunet import Detector
 from osrank.core.arrays import Pixels
 from osrank.core.hashing import digest
 
-_VERSION = 1  # raise it when the same settings come to give other faces or crops
+_CROPS_VERSION = 1  # raise it when new crops no longer match old ones; galleries then refuse them
+_FINDING_VERSION = 2  # raise it when the same settings come to find other faces
 _MAX_ENLARGEMENT = 50  # past it the eyes are under two pixels apart
 
 
@@ -26,12 +27,18 @@ class Aligner(ABC):
     reads_landmarks = False
 
     def __init__(self, finding: str, *cropping: object) -> None:
-        self.finding = digest(_VERSION, finding)  # a fingerprint of `find` alone
-        self.fingerprint = digest(self.finding, *cropping)
+        self.finding = digest(_FINDING_VERSION, finding)  # names the cache of what `find` gave
+        self.fingerprint = digest(digest(_CROPS_VERSION, finding), *cropping)
 
     @abstractmethod
     def find(self, image: Pixels, sample_landmarks: Sequence[float] | None = None) -> list[Face]:
-        """Every face in an upright RGB image."""
+        """Every face in an RGB image."""
+
+    def find_foreground(
+        self, image: Pixels, sample_landmarks: Sequence[float] | None = None
+    ) -> list[Face]:
+        """Enough of them to choose the central or the largest, which can be quicker."""
+        return self.find(image, sample_landmarks)
 
     def crop(self, image: Pixels, face: Face) -> Pixels:
         """A square crop: 224 pixels, but for smaller ready crops."""
@@ -48,7 +55,12 @@ class YunetAligner(Aligner):
         super().__init__(self._detector.fingerprint, settings.kind, cropping)
 
     def find(self, image: Pixels, sample_landmarks: Sequence[float] | None = None) -> list[Face]:
-        return self._detector.detect(image)
+        return self._detector.detect(image, background=True)
+
+    def find_foreground(
+        self, image: Pixels, sample_landmarks: Sequence[float] | None = None
+    ) -> list[Face]:
+        return self._detector.detect(image, background=False)
 
     def check(self) -> None:
         self._detector.check()

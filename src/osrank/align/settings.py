@@ -23,7 +23,7 @@ class Yunet(Detecting):
 
 
 class Box(Detecting):
-    """Cut out the detector's box, without turning it."""
+    """Cut out the detector's box, turning it only for a face that is far from upright."""
 
     kind: Literal["box"] = "box"
     margin: float = Field(0.1, ge=0, le=1)  # added on every side, as a share of the box

@@ -1,12 +1,13 @@
-"""Geometry: from a face in a photo to a square crop."""
+"""Geometry: from a photo to what the detector sees, and from a face to a square crop."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from osrank.align.faces import Face
+from osrank.align.faces import Face, turned_sides
 from osrank.core.arrays import Floats, Pixels
 
 CROP = 224
@@ -24,6 +25,45 @@ TEMPLATE = np.array(
 _ALIASES_BELOW = 0.8  # the scale at which bilinear sampling starts to skip detail
 
 
+@dataclass(frozen=True, slots=True)
+class View:
+    """A photo, or a part of it, scaled and perhaps turned."""
+
+    pixels: Pixels
+    to_photo: Floats  # 2 x 3
+    turn: float = 0.0  # degrees anticlockwise
+
+    @classmethod
+    def of(cls, image: Pixels, scale: float, origin: Floats | float = 0.0) -> "View":
+        """`origin` is where `image` starts in the whole photo."""
+        small, step = rescale(image, scale)
+        return cls(small, np.column_stack([np.diag(step), origin + (step - 1) / 2]))
+
+    @classmethod
+    def around(cls, image: Pixels, face: Face, reach: float, scale: float) -> "View":
+        """What lies within `reach` pixels of the middle of a face."""
+        part, origin = region(image, np.subtract(face.centre, reach), np.add(face.centre, reach))
+        return cls.of(part, scale, origin)
+
+    def turned(self, turn: float, centre: Sequence[float], size: Sequence[int]) -> "View":
+        """A window of this size (width, height) on a point of the photo, black beyond the view."""
+        middle = cv2.invertAffineTransform(self.to_photo) @ (*centre, 1)
+        matrix = cv2.getRotationMatrix2D(middle.tolist(), turn, 1)
+        matrix[:, 2] += (np.array(size) - 1) / 2 - middle
+        pixels = np.asarray(cv2.warpAffine(self.pixels, matrix, size), np.uint8)
+        back = np.vstack([cv2.invertAffineTransform(matrix), (0, 0, 1)])
+        return View(pixels, self.to_photo @ back, self.turn + turn)
+
+    def locate(self, box: Floats, landmarks: Floats, score: float) -> Face:
+        """A face that is upright in this view, as it lies in the photo."""
+        linear, shift = self.to_photo[:, :2], self.to_photo[:, 2]
+        x, y = (linear @ (box[:2] + box[2:] / 2) + shift).tolist()
+        width, height = (box[2:] * np.hypot(*linear)).tolist()
+        width, height = turned_sides(width, height, self.turn)
+        points = tuple((landmarks @ linear.T + shift).ravel().tolist())
+        return Face((x - width / 2, y - height / 2, width, height), points, score, self.turn)
+
+
 def similarity(points: Floats, targets: Floats) -> Floats:
     """The 2 x 3 turn, scale and shift, without reflection, that best takes points to targets."""
     # As complex numbers a similarity is z -> a z + b, so least squares has a closed form.
@@ -36,6 +76,13 @@ def similarity(points: Floats, targets: Floats) -> Floats:
 
 def template_matrix(landmarks: Sequence[float]) -> Floats:
     return similarity(np.reshape(landmarks, (5, 2)).astype(float), TEMPLATE * (CROP / 112))
+
+
+def roll(face: Face) -> float:
+    """Degrees anticlockwise that the photo is turned by the warp to the template."""
+    assert face.landmarks is not None
+    cosine, sine = template_matrix(face.landmarks)[0, :2]
+    return math.degrees(math.atan2(sine, cosine))
 
 
 def warp_to_template(image: Pixels, face: Face) -> Pixels:
@@ -62,8 +109,24 @@ def _shrink_first(image: Pixels, matrix: Floats, scale: float) -> tuple[Pixels, 
 def cut_box(image: Pixels, face: Face, margin: float) -> Pixels:
     """The box and its margin, clipped to the photo and stretched square, as FaceNet's were."""
     corner, size = np.array(face.box[:2]), np.array(face.box[2:])
+    if face.turn:
+        image, corner, size = _stand_up(image, face, margin)
     part, _ = region(image, corner - margin * size, corner + (1 + margin) * size)
     return resize(part, CROP, CROP)
+
+
+def _stand_up(image: Pixels, face: Face, margin: float) -> tuple[Pixels, Floats, Floats]:
+    """The part of the photo about a turned face, upright, and the box's corner and size in it."""
+    reach, scale = face.size * (1 + 2 * margin), min(1, CROP / min(face.box[2:]))
+    view = View.around(image, face, reach, scale)
+    side = math.ceil(2 * reach * scale)
+    upright = view.turned(face.turn, face.centre, (side, side))
+    height, width = image.shape[:2]
+    edges = np.array([[x, y, 1] for x in (0, width) for y in (0, height)])
+    edges = edges @ cv2.invertAffineTransform(upright.to_photo).T
+    part, origin = region(upright.pixels, edges.min(axis=0), edges.max(axis=0))
+    size = np.multiply(turned_sides(*face.box[2:], face.turn), scale)
+    return part, (side - 1 - size) / 2 - origin, size
 
 
 def square(image: Pixels) -> Pixels:

@@ -37,14 +37,14 @@ class Located:
 
     @property
     def face(self) -> Face:
-        score, x, y, width, height, *landmarks = (
+        score, turn, x, y, width, height, *landmarks = (
             value for (value,) in struct.iter_unpack("<d", self.outcome[1:])
         )
-        return Face((x, y, width, height), tuple(landmarks) or None, score)
+        return Face((x, y, width, height), tuple(landmarks) or None, score, turn)
 
 
 def _found(face: Face) -> bytes:
-    values = (face.score, *face.box, *(face.landmarks or ()))
+    values = (face.score, face.turn, *face.box, *(face.landmarks or ()))
     return _FACE + struct.pack(f"<{len(values)}d", *values)
 
 
@@ -110,7 +110,7 @@ class Locator:
             image = decode_image(data)
         except UnusableImageError as error:
             return _failed(error.reason)
-        faces = self._aligner.find(image, sample.landmarks)
+        faces = self._aligner.find_foreground(image, sample.landmarks)
         return _found(central(faces, image.shape)) if faces else _failed(self._aligner.failure)
 
     def _read(self, sample: Sample, content: bytes) -> bytes:

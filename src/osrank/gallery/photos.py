@@ -29,7 +29,8 @@ def find_faces(sample: Sample, aligner: Aligner, choice: FaceChoice) -> tuple[Pi
     """The photo and its faces from left to right, or the chosen one. Raises UnusableImageError."""
     assert sample.image is not None
     image = decode_image(sample.image.read())
-    faces = aligner.find(image, sample.landmarks)
+    find = aligner.find_foreground if choice else aligner.find
+    faces = find(image, sample.landmarks)
     if faces and choice:
         faces = [central(faces, image.shape) if choice == "central" else largest(faces)]
     return image, sorted(faces, key=lambda face: face.box)
