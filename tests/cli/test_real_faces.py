@@ -228,3 +228,30 @@ def test_sunglasses_probes_come_from_the_manifest(tmp_path, few_photos, photo_se
     assert {search["probe"][-8:] for search in clean} == {"0006.jpg"}
     assert {search["probe"][-8:] for search in dark} == {"0001.jpg"}
     assert [search["split"] for search in dark] == [search["split"] for search in clean]
+
+
+def test_ijbc_templates_that_share_photos_are_all_searched(tmp_path, cases, photo_settings):
+    data = ("dataset=ijbc", f"dataset.root={cases / 'ijbc'}", "protocol=ijbc")
+    done = run_ok(*data, *photo_settings[2:], "align=landmarks", "out=study", cwd=tmp_path)
+    for row in read_csv(tmp_path / "study/results.csv"):
+        counts = [row[name] for name in ("n_mated", "n_nonmated", "n_mated_no_face")]
+        assert counts == ["120", "120", "0"]
+    assert "Dropped" not in done.stdout
+    assert "Duplicates: 160, kept" in in_process("inspect", *data).stdout
+
+
+def test_four_originals_and_a_masked_probe_are_enough(tmp_path, few_photos, photo_settings):
+    rows = [
+        f"{photo},{photo.parent.name},{'mask' if number % 6 == 4 else ''}"
+        for number, photo in enumerate(sorted(few_photos.glob("*/*")))
+        if number % 6 < 5
+    ]
+    (tmp_path / "masks.csv").write_text("\n".join(["path,subject,condition", *rows]))
+    data = (*photo_settings[1:], "dataset=manifest", "dataset.path=masks.csv", "decider=fusion")
+    masked = ("condition=sunglasses", "condition.name=mask")
+    protocols = ("protocol=inout,openset,fewshot", "protocol.enrolled=4", "protocol.min_images=5")
+    run_ok("-m", *data, *masked, *protocols, "out=study", cwd=tmp_path)
+    rows = read_csv(tmp_path / "study/results.csv")
+    assert [row["gallery_images"] for row in rows] == ["48", "24", "24"]
+    for path in (tmp_path / "study").rglob("searches.csv"):
+        assert {search["probe"][-8:] for search in read_csv(path)} == {"0005.jpg"}

@@ -242,7 +242,7 @@ def test_a_protocol_evaluates_every_decider_that_fits_it(here, overrides, decide
     assert min(float(row["auroc"]) for row in rows) > 0.7
 
 
-def test_a_roles_table_keeps_duplicates_only_among_its_strangers(here):
+def test_a_roles_table_keeps_its_duplicates_and_counts_the_enrolled_ones(here):
     def copy_rows(vectors):
         vectors[195], vectors[196] = vectors[190], vectors[0]  # another stranger's; an enrolled one
 
@@ -254,9 +254,11 @@ def test_a_roles_table_keeps_duplicates_only_among_its_strangers(here):
         for image in range(5)
     ]
     (here / "roles.csv").write_text("\n".join(["key,role", *roles]))
-    run_ok(*SAVED, "protocol=openset", "protocol.roles=roles.csv", "decider=fusion", cwd=here)
+    table = ("protocol=openset", "protocol.roles=roles.csv")
+    done = run_ok(*SAVED, *table, "decider=fusion", cwd=here)
+    assert "a copy of an enrolled photo: 1." in done.stdout
     (row,) = read_csv(here / "study" / "results.csv")
-    assert (row["n_nonmated"], row["gallery_images"]) == ("49", "119")
+    assert (row["n_nonmated"], row["gallery_images"]) == ("50", "120")
 
 
 @pytest.mark.parametrize("name", ["why?", "a%20b"])

@@ -52,3 +52,14 @@ def test_faulty_lists_are_refused(tmp_path):
     gallery.unlink()
     with pytest.raises(OsrankError, match="updated meta"):
         read_dataset(settings)
+
+
+def test_templates_that_share_a_file_each_keep_it(tmp_path):
+    settings = ijbc(tmp_path)
+    with (tmp_path / "meta" / "ijbc_face_tid_mid.txt").open("a") as file:
+        file.write("1.jpg 20002 501\n")
+    dataset = read_dataset(settings)
+    first, second = (sample for sample in dataset.samples if sample.key.startswith("1.jpg"))
+    assert (first.template, second.template, second.key) == ("2", "20002", "1.jpg#2")
+    assert (first.image, first.landmarks) == (second.image, second.landmarks)
+    assert not dataset.drops

@@ -195,3 +195,65 @@ def test_a_table_of_roles_is_followed(tmp_path, resave):
 def test_contradictory_roles_are_refused(tmp_path, old, new, message):
     with pytest.raises(OsrankError, match=message):
         from_roles(tmp_path, ROLES.replace(old, new))
+
+
+def test_a_subject_whom_a_table_fails_to_enrol_stays_mated(tmp_path):
+    text = ROLES.replace("s3/0,stranger", "s3/0,gallery\ns3/1,mated")
+    (trial,) = from_roles(tmp_path, text, unusable=frozenset({"s3/0"})).trials
+    assert trial.subjects == ["s0", "s1", "s2"]
+    assert list(trial.mated) == [True] * 4
+    assert [len(probe.samples) for probe in trial.probes] == [1, 1, 1, 0]
+
+
+def test_what_a_table_lists_and_the_data_lacks_is_counted(tmp_path):
+    draw = from_roles(tmp_path, ROLES + "s9/0,stranger\n", other_keys=frozenset({"s9/0"}))
+    assert draw.notes == ["Images that the roles table lists and this cell lacks: 1."]
+
+
+def test_ijbc_keeps_a_failed_enrolment_mated_and_counts_absent_templates():
+    samples = [replace(sample, template=sample.key) for sample in people([2] * 7).samples]
+    lists = {
+        "G1": frozenset(f"s{subject}/0" for subject in range(3)),
+        "G2": frozenset(f"s{subject}/0" for subject in range(3, 7)),
+        "probe": frozenset(f"s{subject}/1" for subject in range(8)),
+    }
+    draw = draw_trials(Ijbc(), Population(samples, frozenset({"s6/0"}), template_lists=lists), 0)
+    first, second = draw.trials
+    assert list(second.mated) == [False] * 3 + [True] * 4
+    assert (len(first.probes[6].samples), len(second.probes[6].samples)) == (1, 0)
+    assert "the data lacks: 1." in draw.notes[0]
+
+
+def with_masks(sizes, condition="mask"):
+    samples = []
+    for subject, own in people(sizes).subjects().items():
+        samples += [*own, Sample(f"{subject}/mask", subject, condition="mask")]
+    return Population(samples, probe_condition=condition)
+
+
+DRAWN = [InOut(), OpenSet(), FewShot(enrolled=4, min_images=5)]
+
+
+@pytest.mark.parametrize("settings", DRAWN, ids=lambda settings: settings.kind)
+def test_four_originals_are_enrolled_and_the_masked_photo_is_the_probe(settings):
+    trial = only_trial(settings, with_masks([4] * 10))
+    assert [len(images) for images in trial.gallery] == [4] * (10 if settings == InOut() else 5)
+    assert [probe.key for probe in trial.probes] == [f"s{subject}/mask" for subject in range(10)]
+    with pytest.raises(OsrankError, match=r"under condition original.*another condition"):
+        only_trial(settings, with_masks([4] * 10, "original"))
+
+
+@pytest.mark.parametrize("settings", DRAWN, ids=lambda settings: settings.kind)
+def test_a_masked_fifth_photo_leaves_the_gallery_the_same_under_every_condition(settings):
+    clean, masked = (
+        only_trial(settings, with_masks([3, 4, 5, 6] * 10, name)) for name in ("original", "mask")
+    )
+    assert enrolled_keys(clean) == enrolled_keys(masked)
+    assert {int(name[1:]) % 4 for name in clean.subjects} == {1, 2, 3}
+    enrolled = {sample.key for sample in clean.gallery_samples}
+    assert not enrolled & {probe.key for probe in clean.probes}
+
+
+def test_a_refusal_names_the_setting_that_asks_for_more_images():
+    with pytest.raises(OsrankError, match=r"lower protocol\.min_images"):
+        only_trial(FewShot(), with_masks([4] * 10))

@@ -8,6 +8,10 @@ REPEATED = "duplicate within a subject"
 SHARED = "duplicate under several subjects"
 
 
+def is_duplicate(drop: Drop) -> bool:
+    return drop.reason in (REPEATED, SHARED)
+
+
 def drop_duplicates(
     samples: Sequence[Sample], digests: Sequence[str]
 ) -> tuple[list[Sample], list[Drop]]:

@@ -1,6 +1,6 @@
 """IJB-C in InsightFace's package: loose crops, their landmarks, and NIST's 1:N lists."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,14 +51,16 @@ def read_meta(meta: Path, name: str, photos: Path | None = None) -> tuple[Datase
     points = _read_points(meta / LANDMARKS) if photos else {}
     folder = photos.absolute().as_posix() if photos else None
     samples, drops = [], []
+    uses = Counter[str]()
     ids = zip(map(plain_id, faces["template"]), map(plain_id, faces["media"]), strict=True)
     for row, (key, (template, media)) in enumerate(zip(names, ids, strict=True)):
         if template not in templates:
             drops.append(Drop("row", key, "template is in no 1:N list"))
             continue
+        uses[key] += 1  # templates may share a file, and each keeps it
         samples.append(
             Sample(
-                key,
+                key if uses[key] == 1 else f"{key}#{uses[key]}",
                 templates[template].subject,
                 image=FileImage(f"{folder}/{key}") if folder else None,
                 row=-1 if folder else row,

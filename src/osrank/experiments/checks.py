@@ -9,8 +9,8 @@ from osrank.experiments.inputs import Inputs
 from osrank.experiments.lineup import choose_deciders
 from osrank.experiments.settings import RunSettings
 from osrank.finetune.settings import NoTuning
-from osrank.protocols.settings import InOut, OpenSet
-from osrank.protocols.trial import require_subjects
+from osrank.protocols.settings import Enrolling, InOut, OpenSet
+from osrank.protocols.trial import require_eligible
 
 
 def check_files(settings: RunSettings, inputs: Inputs) -> None:
@@ -36,10 +36,9 @@ def check_cell(settings: RunSettings, inputs: Inputs) -> None:
         raise OsrankError(f"dataset={settings.dataset.label} has no probes under {asked}; {fix}")
     choose_deciders(settings, source)
     _check_tuning(settings)
-    if not (isinstance(protocol, OpenSet) and protocol.roles):
+    if isinstance(protocol, Enrolling) and not protocol.is_given:
         sizes = Counter(sample.subject for sample in samples).values()
-        needed = protocol.images_needed
-        require_subjects(sum(size >= needed for size in sizes), f"have {needed} images or more")
+        require_eligible(sum(size >= protocol.images_needed for size in sizes), protocol)
 
 
 def _check_tuning(settings: RunSettings) -> None:

@@ -1,23 +1,23 @@
 """From a cell's dataset to its trials, counting all that is left out on the way."""
 
+from collections.abc import Sequence
+
 from osrank.core.hashing import digest
 from osrank.core.records import ORIGINAL, Drop
-from osrank.datasets.duplicates import REPEATED, SHARED
+from osrank.datasets.duplicates import is_duplicate
 from osrank.datasets.groups import select_group
 from osrank.degrade.settings import Captured
-from osrank.embeddings.contract import Screened
 from osrank.experiments.inputs import Inputs
 from osrank.experiments.settings import RunSettings
 from osrank.protocols.drawing import draw_trials
-from osrank.protocols.roles import stranger_keys
-from osrank.protocols.settings import OpenSet
-from osrank.protocols.trial import Draw, Population
+from osrank.protocols.settings import ProtocolSettings
+from osrank.protocols.trial import Draw, Population, Trial
 
 
 def draw_cohort(settings: RunSettings, inputs: Inputs) -> Draw:
     dataset, screened = inputs.dataset(settings), inputs.screened(settings)
-    rejected = _rejected(screened, settings)
-    duplicates = {drop.name for drop in rejected if drop.reason in (REPEATED, SHARED)}
+    rejected = left_out(screened.drops, settings.protocol)
+    duplicates = {drop.name for drop in rejected if is_duplicate(drop)}
     samples = [s for s in select_group(dataset, settings.group) if s.key not in duplicates]
 
     # A network that was tuned on someone can be tested on them neither as known nor as a stranger.
@@ -41,13 +41,22 @@ def draw_cohort(settings: RunSettings, inputs: Inputs) -> Draw:
     draw = draw_trials(settings.protocol, population, settings.seed)
     tuning_drops = [Drop("subject", name, "the matcher was tuned on them") for name in seen]
     drops = [*dataset.drops, *rejected, *tuning_drops, *draw.drops]
-    return Draw(draw.trials, drops, draw.notes)
+    notes = list(draw.notes)
+    if settings.protocol.is_given and (count := _enrolled_probes(draw.trials, screened.copies)):
+        notes.append(
+            f"Probes that hold a copy of an enrolled photo: {count}. "
+            "They are kept, since the protocol lists them."
+        )
+    return Draw(draw.trials, drops, notes)
 
 
-def _rejected(screened: Screened, settings: RunSettings) -> list[Drop]:
-    """Copies of a photo can meet no copy in the gallery if a table makes them all strangers."""
-    if not (isinstance(settings.protocol, OpenSet) and settings.protocol.roles and screened.copies):
-        return screened.drops
-    strangers = stranger_keys(settings.protocol.roles)
-    harmless = {key for keys in screened.copies if keys <= strangers for key in keys}
-    return [drop for drop in screened.drops if drop.name not in harmless]
+def left_out(drops: Sequence[Drop], protocol: ProtocolSettings) -> list[Drop]:
+    """Of the images that screening would drop, those that the protocol does not keep."""
+    return [drop for drop in drops if not (protocol.is_given and is_duplicate(drop))]
+
+
+def _enrolled_probes(trials: Sequence[Trial], copies: Sequence[frozenset[str]]) -> int:
+    enrolled = {sample.key for trial in trials for sample in trial.gallery_samples}
+    same = {key for keys in copies if keys & enrolled for key in keys}
+    probes = (probe for trial in trials for probe in trial.probes)
+    return len({probe.key for probe in probes if any(s.key in same for s in probe.samples)})

@@ -50,7 +50,8 @@ def _obstacle(name: str, settings: RunSettings, source: VectorSource) -> str | N
     if needs_labels(name) and not isinstance(protocol, InOut):
         return "is fitted on labelled probes; use protocol=inout"
     if name in ("rank_mlp", "mean", "median") and not several:
-        return "needs two enrolled images or more for each subject; raise protocol.enrolled"
+        fix = "raise protocol.enrolled" if isinstance(protocol, Enrolling) else "choose another"
+        return f"needs two enrolled images or more for each subject; {fix}"
     if name in ("mean", "median") and isinstance(protocol, InOut) and protocol.uneven:
         return "needs the same number of images for each subject; use protocol.uneven=false"
     if name == "rank_mlp" and settings.finetune.kind != "none":

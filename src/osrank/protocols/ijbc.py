@@ -24,10 +24,13 @@ def draw_ijbc(population: Population) -> Draw:
     for name in GALLERIES:
         listed = [own for id_, own in templates.items() if id_ in lists[name]]
         gallery = [usable for own in listed if (usable := population.usable(own))]
-        drops += [
-            Drop("subject", own[0].subject, "no usable image in the gallery template")
-            for own in listed
-            if not population.usable(own)
-        ]
-        trials.append(Trial.searched_once(gallery, probes, name, pooled=True))
-    return Draw(trials, drops)
+        failed = {own[0].subject for own in listed} - {own[0].subject for own in gallery}
+        reason = "no usable image in the gallery template"
+        drops += [Drop("subject", subject, reason) for subject in sorted(failed)]
+        trials.append(Trial.searched_once(gallery, probes, name, pooled=True, failed=failed))
+    absent = frozenset().union(*lists.values()) - templates.keys()
+    note = (
+        f"Templates that the lists name and the data lacks: {len(absent)}. "
+        "These results are therefore not those of the published protocol."
+    )
+    return Draw(trials, drops, [note] if absent else [])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from osrank.core.arrays import Mask
+from osrank.core.errors import OsrankError
 from osrank.core.records import ORIGINAL, Drop, Sample
 from osrank.protocols.settings import InOut
 from osrank.protocols.trial import (
@@ -14,6 +15,7 @@ from osrank.protocols.trial import (
     Trial,
     choose_enrolled,
     choose_subjects,
+    require_eligible,
     require_subjects,
 )
 
@@ -21,15 +23,11 @@ from osrank.protocols.trial import (
 def draw_inout(settings: InOut, population: Population, seed: int) -> Draw:
     """The gallery and the held-out subjects are the same under every probe condition."""
     subjects = population.subjects()
-    splits = {name: _latest_and_others(population, own) for name, own in subjects.items()}
-    eligible = {
-        name: split
-        for name, split in splits.items()
-        if split and len(split[1]) + 1 >= settings.images_needed
-    }
-    require_subjects(len(eligible), f"have {settings.images_needed} usable images or more")
+    splits = {name: _split(settings, population, own) for name, own in subjects.items()}
+    eligible = {name: split for name, split in splits.items() if split}
+    require_eligible(len(eligible), settings)
     count = round(settings.subject_share * len(eligible))
-    require_subjects(count, "are left by protocol.subject_share")
+    require_subjects(count, "are left by protocol.subject_share", "raise it")
     names = choose_subjects(list(eligible), count, seed, "subjects")
 
     too_few, chosen = f"fewer than {settings.images_needed} usable images", set(names)
@@ -40,7 +38,7 @@ def draw_inout(settings: InOut, population: Population, seed: int) -> Draw:
     ]
     probes = []
     for name in names:
-        photos = [eligible[name][0]]
+        photos = eligible[name][0]
         if population.probe_condition != ORIGINAL:
             photos = population.usable(population.searchable(subjects[name]))[-1:]
         if photos:
@@ -48,7 +46,11 @@ def draw_inout(settings: InOut, population: Population, seed: int) -> Draw:
         else:
             reason = f"enrolled, but has no {population.probe_condition} photo to search with"
             drops.append(Drop("subject", name, reason))
-    require_subjects(len(probes), f"have a {population.probe_condition} probe")
+    which = f"have a photo to search with under condition {population.probe_condition}"
+    fix = "add such photos or choose another condition"
+    if population.probe_condition == ORIGINAL:
+        fix += ", or lower protocol.enrolled"
+    require_subjects(len(probes), which, fix)
 
     trial = Trial(
         gallery=[choose_enrolled(eligible[name][1], settings, seed) for name in names],
@@ -58,20 +60,30 @@ def draw_inout(settings: InOut, population: Population, seed: int) -> Draw:
         is_test=_held_out(settings, names, probes, seed),
     )
     require_subjects(1 + len(np.unique(trial.probe[~trial.is_test])), "take part in training")
+    if not trial.is_test.any():
+        raise OsrankError(f"none of the subjects who {which} is held out; {fix}")
     return Draw([trial], drops)
 
 
-def _latest_and_others(
-    population: Population, samples: Sequence[Sample]
-) -> tuple[Sample, list[Sample]] | None:
-    """A subject's probe, and the images that may be enrolled beside it."""
+def _split(
+    settings: InOut, population: Population, samples: Sequence[Sample]
+) -> tuple[list[Sample], list[Sample]] | None:
+    """A subject's original probe, if one can be spared, and the images that may be enrolled.
+
+    None if the subject has too few images.
+    """
     clean = [sample for sample in population.usable(samples) if sample.condition == ORIGINAL]
     candidates = [s for s in clean if s.role == "probe"] or [s for s in clean if not s.role]
     # Where only photos of another condition are marked as probes, any clean one can stand in.
     latest = (candidates or clean)[-1:]
-    if not latest:
-        return None
-    return latest[0], [s for s in population.enrollable(clean) if s is not latest[0]]
+    enrollable = population.enrollable(clean)
+    others = [sample for sample in enrollable if sample is not latest[0]]
+    if len(others) + 1 >= settings.images_needed:
+        return latest, others
+    has_other_probe = population.countable(samples) > len(clean)
+    if has_other_probe and len(enrollable) + 1 >= settings.images_needed:
+        return [], enrollable
+    return None
 
 
 def _held_out(settings: InOut, names: Sequence[str], probes: Sequence[Probe], seed: int) -> Mask:

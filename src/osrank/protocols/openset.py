@@ -1,7 +1,8 @@
 """Protocols with true strangers: `openset`, and paper 2's `fewshot`."""
 
+from osrank.core.errors import OsrankError
 from osrank.core.hashing import derive_seed
-from osrank.core.records import ORIGINAL, Drop, Sample
+from osrank.core.records import Drop, Sample
 from osrank.protocols.settings import FewShot, OpenSet
 from osrank.protocols.trial import (
     Draw,
@@ -11,7 +12,7 @@ from osrank.protocols.trial import (
     choose_enrolled,
     choose_subjects,
     lowest,
-    require_subjects,
+    require_eligible,
 )
 
 
@@ -19,7 +20,7 @@ def draw_known_and_unknown(settings: OpenSet | FewShot, population: Population, 
     """Enrol a share of the subjects. Their other photos, and everyone else's, are the probes."""
     subjects = population.subjects()
     eligible = [name for name, own in subjects.items() if _can_be_known(settings, population, own)]
-    require_subjects(len(eligible), f"have {settings.images_needed} usable images or more")
+    require_eligible(len(eligible), settings)
     wanted = round(settings.known_share * len(subjects))
     known = set(choose_subjects(eligible, wanted, seed, "known"))
     most_probes = settings.max_probes if isinstance(settings, FewShot) else None
@@ -43,13 +44,18 @@ def draw_known_and_unknown(settings: OpenSet | FewShot, population: Population, 
             f"Only {len(known)} of {len(subjects)} subjects have the {settings.images_needed} "
             f"images needed to be enrolled, fewer than protocol.known_share asks for."
         )
-    return Draw([Trial.searched_once(gallery, probes)], drops, notes)
+    trial = Trial.searched_once(gallery, probes)
+    if not trial.mated.any():
+        raise OsrankError(
+            "no enrolled subject has a photo left to search with under condition "
+            f"{population.probe_condition}; add such photos or choose another condition"
+        )
+    return Draw([trial], drops, notes)
 
 
 def _can_be_known(settings: OpenSet | FewShot, population: Population, own: list[Sample]) -> bool:
-    clean = [sample for sample in population.usable(own) if sample.condition == ORIGINAL]
-    enrollable = population.enrollable(own)
-    return len(clean) >= settings.images_needed and len(enrollable) >= settings.enrolled
+    enough = population.countable(own) >= settings.images_needed
+    return enough and len(population.enrollable(own)) >= settings.enrolled
 
 
 def _at_most(samples: list[Sample], count: int | None, seed: int) -> list[Sample]:

@@ -33,19 +33,15 @@ def read_roles(path: Path, population: Population) -> Draw:
 
     probes = []
     for sample in listed:
-        if role_of[sample.key] == "gallery" or sample.subject in not_enrolled:
+        if role_of[sample.key] == "gallery":
             continue
         if sample.condition == population.probe_condition:
             probes.append(population.probe(sample.key, [sample]))
         else:
             drops.append(Drop("image", sample.key, "a probe under another condition"))
-    return Draw([Trial.searched_once(gallery, probes)], drops)
-
-
-def stranger_keys(path: Path) -> set[str]:
-    table = read_table(path, required=["key", "role"])
-    rows = zip(table["key"], table["role"], strict=True)
-    return {as_key(key) for key, role in rows if role.lower() == "stranger"}
+    absent = len(role_of) - len(listed)
+    notes = [f"Images that the roles table lists and this cell lacks: {absent}."] if absent else []
+    return Draw([Trial.searched_once(gallery, probes, failed=not_enrolled)], drops, notes)
 
 
 def _rows_by_key(table: Table, population: Population) -> dict[str, int]:

@@ -11,6 +11,11 @@ from osrank.core.settings import Choice, Rate
 class _Protocol(Choice):
     fpir: Rate = 0.01
 
+    @property
+    def is_given(self) -> bool:
+        """Whether lists say who is enrolled and searched for. They are followed to the letter."""
+        return False
+
 
 class Enrolling(_Protocol):
     """What the protocols that draw their own gallery share."""
@@ -39,6 +44,10 @@ class OpenSet(Enrolling):
     known_share: float = Field(0.5, gt=0, le=1)
     roles: Path | None = None
 
+    @property
+    def is_given(self) -> bool:
+        return self.roles is not None
+
 
 class FewShot(Enrolling):
     kind: Literal["fewshot"] = "fewshot"
@@ -50,6 +59,10 @@ class FewShot(Enrolling):
 
 class Ijbc(_Protocol):
     kind: Literal["ijbc"] = "ijbc"
+
+    @property
+    def is_given(self) -> bool:
+        return True
 
     @property
     def images_needed(self) -> int:

@@ -1,7 +1,7 @@
 """What a protocol draws from, and what it draws."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import TypeVar
 
@@ -40,6 +40,14 @@ class Population:
     def searchable(self, samples: Iterable[Sample]) -> list[Sample]:
         return [s for s in samples if s.condition == self.probe_condition and s.role != "gallery"]
 
+    def countable(self, samples: Sequence[Sample]) -> int:
+        """A subject's images that count towards `images_needed`, whatever the probe condition.
+
+        They are the usable originals, and one probe that was taken under another condition.
+        """
+        originals = sum(sample.condition == ORIGINAL for sample in self.usable(samples))
+        return originals + any(s.condition != ORIGINAL and s.role != "gallery" for s in samples)
+
     def probe(self, key: str, samples: Sequence[Sample]) -> "Probe":
         return Probe(key, samples[0].subject, samples[0].group, tuple(self.usable(samples)))
 
@@ -49,7 +57,7 @@ class Probe:
     key: str
     subject: str
     group: str
-    samples: tuple[Sample, ...]  # several in an IJB-C template; none if no face was found
+    samples: tuple[Sample, ...]  # several in an IJB-C template; none if it cannot be searched
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +79,18 @@ class Trial:
         probes: Sequence[Probe],
         name: str = "",
         pooled: bool = False,
+        failed: Set[str] = frozenset(),
     ) -> "Trial":
-        """Every probe is a test search, mated if its subject is enrolled."""
+        """Every probe is a test search, mated if its subject is enrolled.
+
+        The `failed` subjects should have been enrolled, so their probes are mated, and misses.
+        """
         require_subjects(len(gallery), "can be enrolled")
         if not probes:
             raise OsrankError("no image is left to be a probe; add photos or enrol fewer")
-        enrolled = {images[0].subject for images in gallery}
-        mated = np.array([probe.subject in enrolled for probe in probes])
+        known = {images[0].subject for images in gallery} | failed
+        probes = [replace(p, samples=()) if p.subject in failed else p for p in probes]
+        mated = np.array([probe.subject in known for probe in probes])
         count = len(probes)
         return cls(gallery, probes, np.arange(count), mated, np.ones(count, bool), name, pooled)
 
@@ -121,9 +134,19 @@ def choose_enrolled(images: Sequence[Sample], settings: Enrolling, seed: int) ->
     return lowest(images, count, lambda at: derive_seed(seed, "enrol", subject, at))
 
 
-def require_subjects(count: int, which: str) -> None:
+def require_subjects(
+    count: int, which: str, fix: str = "add photos or choose a larger group"
+) -> None:
     if count < MIN_SUBJECTS:
         raise OsrankError(
             f"too few eligible subjects: {count} {which}, and at least {MIN_SUBJECTS} are needed; "
-            "add photos, choose a larger group or lower protocol.enrolled"
+            f"{fix}"
         )
+
+
+def require_eligible(count: int, settings: Enrolling) -> None:
+    """Refuse too few subjects with enough images, naming the setting that asks for them."""
+    needed = settings.images_needed
+    setting = "min_images" if needed == settings.min_images else "enrolled"
+    fix = f"add photos, choose a larger group or lower protocol.{setting}"
+    require_subjects(count, f"have {needed} usable images or more", fix)

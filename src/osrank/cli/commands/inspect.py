@@ -28,16 +28,22 @@ def main(argv: Sequence[str]) -> int:
 
     from osrank.cli.config import load_settings
     from osrank.datasets.census import count_groups, usable_samples
-    from osrank.datasets.duplicates import REPEATED, SHARED
+    from osrank.datasets.duplicates import is_duplicate
     from osrank.datasets.groups import select_group
     from osrank.datasets.reading import read_dataset
+    from osrank.experiments.cohort import left_out
 
     settings = load_settings(arguments.overrides)
     dataset = read_dataset(settings.dataset)
     samples = select_group(dataset, settings.group)
-    samples, unusable = (samples, []) if arguments.quick else usable_samples(dataset, samples)
+    faulty = [] if arguments.quick else usable_samples(dataset, samples)[1]
+    unusable = left_out(faulty, settings.protocol)
+    dropped = {drop.name for drop in unusable}
+    samples = [sample for sample in samples if sample.key not in dropped]
     needed = settings.protocol.images_needed
-    duplicates = sum(drop.reason in (REPEATED, SHARED) for drop in unusable)
+    duplicates = "not sought" if arguments.quick else f"{sum(map(is_duplicate, faulty)):,}"
+    if len(unusable) < len(faulty):
+        duplicates += ", kept since the protocol lists them"
     lines = [
         f"Dataset {dataset.name}: {_contents(dataset)}",
         "",
@@ -45,7 +51,7 @@ def main(argv: Sequence[str]) -> int:
         "",
         f"Eligible: {needed} or more usable images of the original condition.",
         *_labels(dataset, samples),
-        f"Duplicates: {'not sought' if arguments.quick else f'{duplicates:,}'}",
+        f"Duplicates: {duplicates}",
         *_dropped([*dataset.drops, *unusable], None if arguments.all else _EXAMPLES),
         *(f"Note: {note}" for note in dataset.notes),
     ]

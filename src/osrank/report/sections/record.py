@@ -9,7 +9,7 @@ from osrank.results.records import CellResult
 from osrank.results.store import Sweep
 
 _NO_FACE = {
-    "n_mated_no_face": "kept, as a miss: a mated probe with no face",
+    "n_mated_no_face": "kept, as a miss: a mated probe with no face, or none in the gallery",
     "n_nonmated_no_face": "kept, as rejected: a stranger's probe with no face",
 }
 _OF_THE_MATCHER = ("matcher_sha256", "channel_order", "own_training_set")
