@@ -30,6 +30,26 @@ def linear_model(path, shape=("N", 3, 8, 8), width=32, dtype=np.float32, gain=1.
     return matrix
 
 
+def stem_model(path, steps, shape=("N", 3, 8, 8), dtype=np.float32, extra=(), **saving):
+    """Write a model that gives back what its steps make of the image: (operator, constants...)."""
+    nodes, tensors, last = [], [numpy_helper.from_array(np.eye(192, dtype=np.float32), "w")], "x"
+    for number, (operator, *given) in enumerate([*steps, ("Flatten",)]):
+        attributes = given.pop() if given and isinstance(given[-1], dict) else {}
+        names = [f"c{number}.{index}" for index in range(len(given))]
+        tensors += map(numpy_helper.from_array, (np.array(c, np.float32) for c in given), names)
+        nodes.append(helper.make_node(operator, [last, *names], [f"n{number}"], **attributes))
+        last = f"n{number}"
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    graph = helper.make_graph(
+        [*nodes, helper.make_node("MatMul", [last, "w"], ["y"])],
+        "stem",
+        [*extra, helper.make_tensor_value_info("x", kind, shape)],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["N", 192])],
+        tensors,
+    )
+    save(graph, path, **saving)
+
+
 def save(graph, path, **saving):
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
     onnx.save(model, path, **saving)
@@ -75,6 +95,83 @@ def test_channel_order_and_scaling(path, small):
     assert_close(embed(path, small), flat(small) @ matrix)
     got = embed(path, small, channel_order="bgr", mean=10, std=2)
     assert_close(got, flat(small[..., ::-1], 10, 2) @ matrix)
+
+
+CENTRE = [("Sub", 127.5), ("Mul", 1 / 128)]
+CHANNELS_FIRST = ("Transpose", {"perm": [0, 3, 1, 2]})
+
+
+@pytest.mark.parametrize(
+    ("steps", "mean", "std"),  # what the network behind the steps was trained on
+    [
+        (CENTRE, 127.5, 128),
+        ([("Div", 127.5), ("Add", -1)], 127.5, 127.5),
+        ([("Div", 255)], 0, 255),
+        ([("Div", 255), ("Sub", 0.45), ("Div", 0.225)], 114.75, 57.375),
+        ([*[("Identity",)] * 9, *CENTRE], 127.5, 128),
+        ([("Sub", [[[110]]] * 3)], 110, 1),
+        ([("BatchNormalization", [1] * 3, [0] * 3, [120] * 3, [3600] * 3)], 120, 60),
+        ([("BatchNormalization", [0.1] * 3, [0] * 3, [120] * 3, [3600] * 3)], 120, 600),
+        ([("Sub", 0.5), ("Div", 0.5)], 127.5, 127.5),  # these take pixels from 0 to 1
+        ([("Sub", 0.45), ("Div", 0.225)], 114.75, 57.375),
+        ([("Mul", 1 / 128)], 127.5, 128),  # this takes them less their mean
+        ([("Mul", 255 / 256)], 127.5, 128),  # and these from -1 to 1
+        ([("Mul", 127.5), ("Add", 127.5)], 0, 1),
+        ([("BatchNormalization", [0.1] * 3, [0] * 3, [0] * 3, [1] * 3)], 127.5, 1275),
+    ],
+)
+def test_scaling_inside_the_graph_is_not_done_twice(path, small, steps, mean, std):
+    stem_model(path, steps)
+    assert_close(embed(path, small), flat(small, mean, std))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32])
+def test_scaling_is_seen_behind_a_cast_and_a_transpose(path, small, dtype):
+    steps = [("Cast", {"to": TensorProto.FLOAT}), CHANNELS_FIRST, *CENTRE]
+    stem_model(path, steps, ("N", 8, 8, 3), dtype)
+    assert_close(embed(path, small), flat(small, 127.5, 128))
+    if dtype == np.uint8:
+        with pytest.raises(OsrankError, match=r"8-bit pixels.*matcher\.mean=0 matcher\.std=1"):
+            embed(path, small, std=2)
+
+
+def test_scaling_is_seen_in_tensors_beside_the_model(path, small):
+    stem_model(path, CENTRE, save_as_external_data=True, location="all", size_threshold=0)
+    assert_close(embed(path, small), flat(small, 127.5, 128))
+
+
+@pytest.mark.parametrize("given", [{"mean": 127.5, "std": 127.5}, {"mean": 127.5}, {"std": 127.5}])
+def test_a_given_scaling_overrules_the_graph(path, small, given):
+    stem_model(path, CENTRE)
+    assert_close(embed(path, small, **given), (flat(small) - 127.5) / 128)
+
+
+def test_real_models_have_the_fingerprints_that_galleries_hold(shared, mobile_onnx):
+    def fingerprint(settings):
+        return load_matcher(settings, "cpu").info.fingerprint
+
+    stored = Onnx(weights=mobile_onnx.weights, mean=127.5, std=127.5)
+    assert fingerprint(mobile_onnx) == fingerprint(stored)
+    assert fingerprint(stored) == "9099e13bca934cf71f0c95f267fe2675c3a7980a50aa8b0aeccd51ab50c439f4"
+    sface = shared / "models/face_recognition_sface_2021dec.onnx"
+    assert fingerprint(Onnx(weights=sface)) == fingerprint(Onnx(weights=sface, mean=0, std=1))
+
+
+def test_a_training_switch_is_turned_off_and_other_inputs_are_named(path, small):
+    def model(name):
+        switch = helper.make_tensor_value_info(name, TensorProto.BOOL, [])
+        stem_model(path, CENTRE, extra=[switch])
+        whole = onnx.load(path)
+        whole.graph.node[-1].output[0] = "inferred"
+        whole.graph.node.append(helper.make_node("Neg", ["inferred"], ["trained"]))
+        whole.graph.node.append(helper.make_node("Where", [name, "trained", "inferred"], ["y"]))
+        onnx.save(whole, path)
+
+    model("phase_train:0")
+    assert_close(embed(path, small), flat(small, 127.5, 128))
+    model("flip")
+    with pytest.raises(OsrankError, match=r"2 inputs \(flip, x\).*as constants"):
+        embed(path, small)
 
 
 def test_larger_crops_are_averaged_by_area(path, crops):
@@ -168,16 +265,17 @@ def test_wrong_files_are_named(shared, mobile, mobile_onnx, path):
         assert "\n" not in str(caught.value)
 
 
-def test_needs_no_torch_and_sends_no_telemetry(mobile_onnx):
+def test_needs_no_torch_and_sends_no_telemetry(mobile_onnx, empty_cache):
     script = f"""
 import os, sys
 from osrank.matchers.loading import load_matcher
 from osrank.matchers.settings import Onnx
 matcher = load_matcher(Onnx(weights={str(mobile_onnx.weights)!r}), "cpu")
-assert "onnxruntime" not in sys.modules
+assert ("onnx" in sys.modules) == ("onnxruntime" in sys.modules) == (sys.argv[1] == "first")
 matcher.check()
 assert "torch" not in sys.modules
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 """
     clean = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}
-    subprocess.run([sys.executable, "-c", script], check=True, env=clean)
+    for time in ("first", "second"):  # the graph is read once, so that later commands start fast
+        subprocess.run([sys.executable, "-c", script, time], check=True, env=clean)

@@ -70,8 +70,11 @@ def _build(
 ) -> Engine:
     if _sha256(weights.path) != weights.sha256:  # or vectors would go under the old fingerprint
         raise OsrankError(f"{weights.path} changed while it was in use; run the command again")
-    order = weights.preprocessing.channel_order
-    log.info("Matcher %s takes %s (%s)", settings.label, order, weights.order_reason)
+    feed = weights.preprocessing
+    takes = f"{feed.channel_order} ({weights.order_reason})"
+    if isinstance(settings, Onnx):
+        takes += f" as (pixel - {feed.mean:g}) / {feed.std:g}"
+    log.info("Matcher %s takes %s", settings.label, takes)
     if isinstance(settings, TorchSettings):
         from osrank.matchers.torch_engine import build_torch
 

@@ -45,13 +45,13 @@ class NetworkSettings(Choice):
 
 
 class Onnx(NetworkSettings):
-    """Any ONNX face model. The defaults are InsightFace's."""
+    """Any ONNX face model. Without `mean` and `std`, its graph decides the scaling."""
 
     kind: Literal["onnx"] = "onnx"
     weights: Path
     channel_order: ChannelOrder = "RGB"
-    mean: float = 127.5
-    std: float = Field(127.5, gt=0)
+    mean: float | None = None
+    std: float | None = Field(None, gt=0)
     crop: Literal["template", "box"] = "template"
     training_set: Name | None = None
 

@@ -12,6 +12,7 @@ from osrank.core.errors import OsrankError
 from osrank.core.hashing import file_digest
 from osrank.files.downloads import hub_file
 from osrank.matchers.layouts import Layout, recognise
+from osrank.matchers.onnx_scaling import INSIGHTFACE, Scaling, graph_scaling
 from osrank.matchers.preprocessing import Preprocessing
 from osrank.matchers.settings import Facenet, IrSettings, NetworkSettings, Onnx, TorchSettings
 from osrank.matchers.specs import SPECS, Release
@@ -45,7 +46,7 @@ def find_weights(settings: NetworkSettings) -> Weights:
     training_set = (getattr(settings, "training_set", None) or training_set).lower()
     weights = Weights(path, sha256, spec.preprocessing, "as it was trained", training_set)
     if isinstance(settings, Onnx):
-        feed = Preprocessing(112, settings.channel_order, settings.mean, settings.std)
+        feed = Preprocessing(112, settings.channel_order, *_scaling(settings, weights))
         return replace(weights, preprocessing=feed, order_reason="from matcher.channel_order")
     if not isinstance(settings, TorchSettings):
         return weights
@@ -69,6 +70,13 @@ def remembered(read: Callable[[Path], T], path: Path, setting: str, advice: str)
 @cache
 def _read_once(read: Callable[[Path], Any], path: Path, size: int, modified: int) -> Any:
     return read(path)
+
+
+def _scaling(settings: Onnx, weights: Weights) -> Scaling:
+    if settings.mean is None and settings.std is None:
+        return graph_scaling(weights.path, weights.sha256)
+    mean = INSIGHTFACE.mean if settings.mean is None else settings.mean
+    return Scaling(mean, settings.std or INSIGHTFACE.std)
 
 
 def _choose_release(settings: NetworkSettings) -> Release:
