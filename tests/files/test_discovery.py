@@ -2,6 +2,7 @@ import os
 import re
 import unicodedata
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -37,6 +38,23 @@ def test_images_are_found_in_order_and_the_rest_is_counted(tmp_path):
         "file: hidden or system file": 4,
         "file: link to a folder above it": 1,
     }
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("#recycle", "@Recycle", "$RECYCLE.BIN", "RECYCLER", "Recycle Bin", ".Trash-1000"),
+        *("trashbox", "Network Trash Folder", "#snapshot", "@Recently-Snapshot", "~snapshot"),
+        *(".snapshot", ".zfs", "@GMT-2024.01.02-03.00.00", "@eaDir", "@__thumb", "lost+found"),
+        *("System Volume Information", "DfsrPrivate", "FOUND.000"),
+    ],
+)
+def test_bins_and_snapshots_are_skipped_at_any_depth(tmp_path, name):
+    kept = [write(tmp_path / who / "1.jpg", "") for who in ("#7", "@ann", "Bin Li", "snapshots")]
+    for folder in (tmp_path, tmp_path / "Bin Li"):
+        write(folder / name / "Left" / "1.jpg", "")
+    paths, drops = find_images(tmp_path)
+    assert (paths, count_drops(drops)) == (kept, {"file: hidden or system file": 2})
 
 
 def test_a_key_is_valid_text_in_one_form():

@@ -1,11 +1,13 @@
 import io
 import os
+import re
 import struct
 import zlib
 from contextlib import suppress
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -74,6 +76,82 @@ def test_pgm_is_scaled_by_its_own_maximum(top, dtype):
     assert np.array_equal(decode_image(b"P5 16 16 %d\n" % top + levels.tobytes()), grey(RAMP))
 
 
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("kind", [".png", ".tiff", ".pnm"])
+def test_fewer_bits_in_a_16_bit_file_are_scaled_by_their_own_depth(kind, bits):
+    colour = np.dstack([RAMP, RAMP.T, RAMP // 2])
+    opaque = np.dstack([colour[..., ::-1], np.full_like(RAMP, 255)])
+    for stored, want in [(RAMP, grey(RAMP)), (colour[..., ::-1], colour), (opaque, colour)]:
+        if kind != ".pnm" or stored is not opaque:
+            levels = np.rint(stored / 255 * (2**bits - 1)).astype(np.uint16)
+            assert np.array_equal(decode_image(cv2.imencode(kind, levels)[1].tobytes()), want)
+
+
+def test_twelve_bits_of_colour_come_out_upright():
+    levels = np.rint(STORED[6][..., ::-1] / 255 * 4095).astype(np.uint16)
+    png, exif = cv2.imencode(".png", levels)[1].tobytes(), b"eXIf" + oriented(6).tobytes()[6:]
+    chunk = struct.pack(">I", len(exif) - 4) + exif + struct.pack(">I", zlib.crc32(exif))
+    assert np.array_equal(decode_image(png[:33] + chunk + png[33:]), PIXELS)
+    # The tag for a predictor, which OpenCV always writes, makes way for the orientation.
+    tiff = cv2.imencode(".tiff", levels, [cv2.IMWRITE_TIFF_PREDICTOR, 1])[1].tobytes()
+    unused, turn = (struct.pack("<HHII", tag, 3, 1, n) for tag, n in [(317, 1), (274, 6)])
+    assert np.array_equal(decode_image(tiff.replace(unused, turn)), PIXELS)
+
+
+def exif_block(*entries):
+    """Tags as a careless writer leaves them. The bytes of -1/0 follow them, at offset 50."""
+    packed = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    return b"Exif\0\0II*\0\x08\0\0\0\x03\0" + packed + bytes(4) + struct.pack("<ii", -1, 0)
+
+
+@pytest.mark.filterwarnings("ignore:Tag data")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize(
+    "resolution", [(2, 3, b"72"), (10, 1, b"\x32"), (2, 1, b""), (1, 1, b"7"), (5, 9, b"\xff\xff")]
+)
+@pytest.mark.parametrize("orientation", [(3, 1, b"\6"), (1, 1, b"\6"), (2, 2, b"6")])
+def test_odd_tags_leave_a_photo_whole_and_upright(kind, resolution, orientation):
+    exif = exif_block((0x112, *orientation), (0x11A, *resolution), (0x128, 3, 1, b"\2"))
+    want = np.rot90(decode_image(encoded(STORED[6], kind)), -1)
+    assert np.array_equal(decode_image(encoded(STORED[6], kind, exif=exif)), want)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_tags_that_cannot_be_read_are_ignored(kind):
+    got = decode_image(encoded(PIXELS, kind, exif=b"Exif\0\0no tags at all"))
+    assert np.array_equal(got, decode_image(encoded(PIXELS, kind)))
+
+
+@pytest.mark.parametrize("options", [{}, {"restart_marker_blocks": 1}, {"progressive": True}])
+def test_a_jpeg_needs_all_of_its_pixels_but_no_end_marker(options):
+    noise = np.random.default_rng(0).integers(0, 256, (32, 32, 3), dtype=np.uint8)
+    data = encoded(noise, "JPEG", **options)
+    whole = decode_image(data)
+    for unfinished in (data[:-1], data[:-2], data[:-2] + bytes(500)):
+        assert np.array_equal(decode_image(unfinished), whole)
+    # A progressive file that stops between two scans is a whole picture with less detail.
+    scans = [found.start() for found in re.finditer(rb"\xff[\xc4\xda]", data)][3:]
+    for end in range(3, len(data) - 2):
+        if "progressive" in options and any(-1 <= end - start <= 1 for start in scans):
+            continue
+        for padding in (b"", bytes(5000)):
+            with pytest.raises(UnusableImageError, match="damaged or truncated"):
+                decode_image(data[:end] + padding)
+
+
+@pytest.mark.parametrize("bits", [8, 10])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_heic_comes_out_upright(orientation, bits):
+    upright = np.dstack([RAMP, RAMP.T, RAMP // 2]).repeat(4, 0).repeat(6, 1)
+    stored = np.ascontiguousarray(np.rot90(upright) if orientation == 6 else upright)
+    mode, levels = ("RGB", stored) if bits == 8 else ("RGB;16", stored.astype("<u2") * 257)
+    data, exif = io.BytesIO(), oriented(orientation).tobytes()
+    pillow_heif.encode(mode, stored.shape[1::-1], levels.tobytes(), data, quality=95, exif=exif)
+    assert np.abs(decode_image(data.getvalue()) - upright.astype(int)).mean() < 4
+    with pytest.raises(UnusableImageError, match="damaged or truncated"):
+        decode_image(data.getvalue()[:-100])
+
+
 def test_grey_and_palette_become_rgb():
     assert np.array_equal(decode_image(encoded(RAMP)), grey(RAMP))
     indexed = Image.fromarray(np.array([[0, 1]], np.uint8))
@@ -106,7 +184,7 @@ def test_a_phone_photo_is_read_whole():
         (encoded(np.full((4, 4), 0.5, np.float32), "TIFF"), "floating-point"),
         (encoded(np.full((4, 4), 2**20, np.int32), "TIFF"), "32-bit"),
         (encoded(np.tile(PIXELS, (9, 9, 1)), "JPEG")[:-300], "truncated"),
-        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(50), "HEIC"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(50), "damaged"),
         (b"<html>", "not an image"),
         (encoded(PIXELS, "EPS"), "not an image"),
         (b"", "empty"),

@@ -1,6 +1,7 @@
 """Finding files in folders as people really have them."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -12,11 +13,18 @@ UNREADABLE_FOLDER = "folder cannot be read"
 BROKEN_LINK = "broken link"
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
-    | {".pgm", ".ppm", ".pnm", ".jp2"}
-    | {".heic", ".heif"}  # found, so that the image reader can refuse them by name
+    | {".pgm", ".ppm", ".pnm", ".jp2", ".heic", ".heif", ".hif"}
 )
 _MAX_DEPTH = 200  # folders in a path that a table names
-_LITTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+# Bins, snapshots, thumbnails and lock files of Windows, macOS, Office and file servers.
+_LITTER = re.compile(
+    r"(\.|~\$|@gmt-\d|@__thumb).*"
+    r"|[#@$~_]+(recycled?|recycle[ ._]?bin|trash(box)?|(recently-)?snapshots?|snapsht|macosx)"
+    r"|@(eadir|tmp|sharebin|sharesnap|syno\w*|transcode|thumbnails?)"
+    r"|recycler|recycled|recycle[ ._]?bin|trash|trashbox|network trash folder|temporary items"
+    r"|system volume information|dfsrprivate|lost\+found|found\.\d{3}|thumbs\.db|desktop\.ini",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def find_images(root: Path) -> tuple[list[Path], list[Drop]]:
@@ -49,8 +57,8 @@ def require_file(path: Path) -> None:
 
 
 def is_litter(name: str) -> bool:
-    """Whether an operating system, not a person, put this in the folder."""
-    return name.startswith(".") or name.lower() in _LITTER
+    """Whether an operating system or a file server, not a person, put this in the folder."""
+    return _LITTER.fullmatch(name) is not None
 
 
 def without_extension(key: str) -> str:
