@@ -56,5 +56,9 @@ tracking:
 
 hydra:
   output_subdir: null # each cell saves its own resolved config
+  # Either folder, if it is set, means the same as `out`.
+  run:
+    dir: ""
   sweep:
+    dir: ""
     subdir: ""

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from osrank.cli.config import load_settings, open_hydra
-from osrank.cli.grids import expand, split_request
+from osrank.cli.grids import expand_all, split_request
 from osrank.cli.home import HOME
 from osrank.core.errors import OsrankError
 from osrank.deciders.settings import DeciderSettings
@@ -45,6 +45,8 @@ def test_the_top_level_defaults_are_those_of_the_schemas():
     [
         ("seeed=1", "did you mean seed?"),
         ("mlp.dropuot=0", "did you mean mlp.dropout?"),
+        ("trainer.max_epochs=5", "no setting trainer.max_epochs; `osrank run --cfg job`"),
+        ("epochs=5", "did you mean mlp.epochs?"),
         ("condition.sigma=3", "no setting condition.sigma"),
         ("+mlp.width=3", "mlp.width=3"),
         ("condition=blurr", "choose from blur, downsample"),
@@ -93,7 +95,7 @@ def test_each_sort_of_data_has_its_own_default_matcher():
 
 def cells_of(*arguments, config_dir=None):
     with open_hydra(config_dir) as hydra:
-        grids = [expand(hydra, grid, multirun=True) for grid in split_request(arguments)[1]]
+        grids = expand_all(hydra, split_request(arguments)[1], multirun=True)
     return [plan_cell(cell) for grid in grids for cell in grid.cells]
 
 

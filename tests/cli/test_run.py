@@ -1,6 +1,7 @@
 """`osrank run` from start to finish, on simulated vectors."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,11 @@ import yaml
 from mlflow import MlflowClient
 from sklearn.metrics import roc_auc_score
 
+from osrank.deciders.thresholded import Thresholded
 from osrank.experiments.cell import Cell
+from osrank.report.build import build_report
 from tests.commands import assert_refused, in_process, osrank
+from tests.report import reading
 from tests.sweeps import SMALL, read_csv, run_ok, save_vectors, tracked
 
 SWEEP = ("-m", *SMALL, "condition=original,blur", "seed=0,1")
@@ -154,6 +158,8 @@ def test_a_failed_cell_is_marked_and_the_others_finish(here, monkeypatch):
     assert done.stderr.index("out of luck") < done.stderr.index("[3/3]")
     assert "1 of 3 cells failed" in done.stderr.splitlines()[-1]
     assert "PARTIAL: 2 of 3" in done.stdout
+    (error,) = (here / "study").rglob("error.txt")
+    assert error.stat().st_mode & 0o077 == (here / "study/.hydra").stat().st_mode & 0o077 == 0
     assert [run.info.status for run in tracked(here)] == ["FINISHED", "FAILED", "FINISHED"]
     assert "partial" in tracked(here, kind="summary")[0].info.run_name
     assert [row["seed"] for row in read_csv(here / "study" / "results.csv")] == ["0", "2"]
@@ -195,6 +201,13 @@ def nan_in_row_7(vectors):
         ({}, ["protocol=fewshot", "finetune=bn"], ["saved"]),
         ({}, ["protocol=openset", "protocol.roles=absent.csv"], ["absent.csv"]),
         ({}, ["-m", "dataset.path=faces.npz,absent.npz"], ["absent.npz"]),
+        ({}, ["-m", "out=q${seed}", "seed=0,1"], ["same for every cell"]),
+        ({}, ["hydra.run.dir=elsewhere"], ["out and hydra.run.dir"]),
+        ({}, ["-m", "seed=range(1000000000)"], ["1,000,000,000 cells", "limit is 100,000"]),
+        ({}, ["-m", "seed=shuffle(range(999))", "mlp.dropout=range(0,1,1e-3)"], ["999,000"]),
+        ({}, ["multirun=simulated", "seed=range(1000)"], ["104,000 cells"]),
+        ({}, ["-m", "seed=range(0,5,0)"], ["never ends"]),
+        ({}, ["-m", "seed=range(0)"], ["seed no value"]),
         ({}, ["hydra/launcher=slurm_cpu"], ["SQLite", "tracking.uri"]),
     ],
 )
@@ -275,3 +288,59 @@ def test_the_store_can_lie_in_a_folder_with_an_odd_name(tmp_path):
     assert [run.info.status for run in tracked(folder)] == ["FINISHED"]
     assert list(tmp_path.iterdir()) == [folder]
     assert list((folder / "outputs" / "mlflow-artifacts").rglob("report.html"))
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ["hydra.run.dir=my runs/a"],
+        ["-m", "seed=0,1", "hydra.sweep.dir=my runs/${now:%H-%M-%S_%f}"],
+        ["-m", "seed=0,1", "out=my runs/${now:%H-%M-%S_%f}"],
+    ],
+)
+def test_hydras_own_settings_name_the_results_folder(here, overrides):
+    run_ok(*SMALL, "decider=median", *overrides, cwd=here)
+    (plan,) = here.rglob("sweep.json")
+    assert plan.parents[1] == here / "my runs"
+    assert plan.with_name("results.csv").exists()
+
+
+def test_a_setting_may_follow_a_swept_one(here):
+    run_ok("-m", *SMALL, "decider=median", "seed=0,1", "dataset.seed=${seed}", "out=s", cwd=here)
+    assert [row["dataset.seed"] for row in read_csv(here / "s/results.csv")] == ["0", "1"]
+
+
+def test_undecided_searches_are_counted_everywhere(here, monkeypatch):
+    decide = Thresholded.decide
+
+    def undecided_about_every_third(decider, searches):
+        decisions = decide(decider, searches)
+        third = np.arange(len(decisions.threshold)) % 3 == 0
+        return replace(decisions, threshold=np.where(third, np.nan, decisions.threshold))
+
+    monkeypatch.setattr(Thresholded, "decide", undecided_about_every_third)
+    done = run_ok(*SMALL, "decider=fusion_tuned", "out=study", cwd=here)
+    (row,) = read_csv(here / "study/results.csv")
+    searches = read_csv(here / "study/cells" / row["cell"] / "searches.csv")
+    assert [s["fusion_tuned.undecided"] for s in searches] == list("100" * 67)[:200]
+    undecided = [s for s in searches[::3] if s["split"] == "test"]
+    strangers = sum(search["mated"] == "0" for search in undecided)
+    assert 0 < strangers < len(undecided)
+    assert {search["fusion_tuned.accepted"] for search in undecided} == {"0"}
+    assert (row["n_undecided"], row["n_nonmated_undecided"]) == (
+        f"{len(undecided)}",
+        f"{strangers}",
+    )
+    assert f"Undecided test searches: fusion_tuned {len(undecided)} of 40" in done.stdout
+
+    report = build_report([here / "study"])
+    assert f"({len(undecided)} of 40)" in reading.prose(report)
+    counts = [entry.text for entry in reading.table(report, "undecided").rows[0].entries]
+    assert counts == [f"{len(undecided) - strangers} of 20", f"{strangers} of 20"]
+
+
+def test_a_decider_with_too_few_subjects_leaves_every_search_undecided(here):
+    save_vectors(here / "faces.npz", subjects=20)
+    run_ok(*SAVED, "decider=max_score,fusion_tuned", cwd=here)
+    assert [row["n_undecided"] for row in read_csv(here / "study/results.csv")] == ["8", "0"]
+    assert "Undecided searches" in (here / "study/report.html").read_text()

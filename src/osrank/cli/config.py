@@ -1,5 +1,6 @@
 """From Hydra overrides to typed settings."""
 
+import datetime
 import difflib
 import re
 from collections.abc import Iterator, Sequence
@@ -46,7 +47,10 @@ def open_hydra(config_dir: Path | None = None) -> Iterator[Hydra]:
         search_path.prepend("user", f"file://{config_dir.resolve(strict=True)}")
     version.setbase("1.3")
     try:
-        yield Hydra.create_main_hydra2("osrank", search_path)
+        hydra = Hydra.create_main_hydra2("osrank", search_path)
+        # Cells are composed one by one, and must agree on a folder that is named by the time.
+        OmegaConf.register_new_resolver("now", datetime.datetime.now().strftime, replace=True)
+        yield hydra
     except (HydraException, OmegaConfBaseException) as error:
         raise OsrankError(_explain(error)) from error
     finally:
@@ -135,9 +139,21 @@ def _explain(error: Exception) -> str:
 
 
 def _nearest(key: str, cause: BaseException | None) -> str:
-    node = getattr(cause, "parent_node", None)
-    names = [str(name) for name in node] if isinstance(node, DictConfig) else []
-    wrong = str(getattr(cause, "key", key))
-    if close := difflib.get_close_matches(wrong, names, n=1):
-        return f"did you mean {key.replace(wrong, close[0])}?"
+    """Offers only settings beneath the last part of `key` that was right."""
+    node, wrong = getattr(cause, "parent_node", None), str(getattr(cause, "key", ""))
+    steps = key.split(".")
+    if isinstance(node, DictConfig) and wrong in steps:
+        at = len(str(getattr(cause, "full_key", wrong)).split(".")) - 1
+        names = list(_settable(OmegaConf.to_container(node)))
+        if close := difflib.get_close_matches(".".join(steps[at:]), names, n=1, cutoff=0.75):
+            return f"did you mean {'.'.join([*steps[:at], close[0]])}?"
     return "`osrank run --cfg job` with your other overrides lists them all"
+
+
+def _settable(values: Any, prefix: str = "") -> Iterator[str]:
+    """Every single setting, and every config group, which is a mapping with a `kind`."""
+    for key, value in values.items():
+        if not isinstance(value, dict) or "kind" in value:
+            yield f"{prefix}{key}"
+        if isinstance(value, dict):
+            yield from _settable(value, f"{prefix}{key}.")

@@ -1,7 +1,9 @@
 """From a command line to the grids that Hydra will sweep, and the cells in them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,12 +11,13 @@ import yaml
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, RangeSweep
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from osrank.cli.config import compose, to_settings
 from osrank.cli.home import HOME
-from osrank.cli.overrides import prepare
+from osrank.cli.overrides import prepare, quoted
 from osrank.core.errors import OsrankError
 
 if TYPE_CHECKING:
@@ -44,20 +47,70 @@ def split_request(arguments: Sequence[str]) -> tuple[str | None, list[list[str]]
     return path.stem, [list((grid | own).values()) for grid in grids]
 
 
+def expand_all(hydra: Hydra, requested: Sequence[list[str]], multirun: bool) -> list[Grid]:
+    """Expand every grid, having first counted their cells."""
+    size = sum(_size(_swept(hydra, overrides, multirun)[1]) for overrides in requested)
+    if size > MAX_CELLS:
+        raise OsrankError(
+            f"the sweep has {size:,} cells, and the limit is {MAX_CELLS:,}; split it into parts"
+        )
+    return [expand(hydra, overrides, multirun) for overrides in requested]
+
+
 def expand(hydra: Hydra, overrides: list[str], multirun: bool) -> Grid:
     """Compose and check every cell that Hydra's sweeper will make of these overrides."""
-    if not multirun:
-        config = compose(hydra, overrides)
-        if not config.hydra.sweeper.get("params"):
-            return Grid(overrides, config.hydra, [to_settings(config)])
-    config = compose(hydra, overrides, RunMode.MULTIRUN)
+    whole, swept = _swept(hydra, overrides, multirun)
+    (jobs,) = BasicSweeper.split_arguments(swept, max_batch_size=None)
+    configs = (compose(hydra, job) for job in jobs)
+    cells = [_placed(to_settings(config), config.hydra, multirun) for config in configs]
+    return Grid(overrides, whole.hydra, cells)
+
+
+def launcher_folder(path: Path) -> str:
+    """Make a private folder for the jobs' logs, which can name people, and give its override."""
+    path.mkdir(parents=True, exist_ok=True)
+    path.chmod(0o700)
+    return f"hydra.sweep.dir={quoted(str(path))}"
+
+
+def _swept(hydra: Hydra, overrides: list[str], multirun: bool) -> tuple[DictConfig, list[Override]]:
+    """The config of a whole grid, and the overrides whose values the sweeper combines."""
+    config = compose(hydra, overrides, RunMode.MULTIRUN if multirun else RunMode.RUN)
     params = config.hydra.sweeper.get("params") or {}
-    swept = [*(f"{key}={value}" for key, value in params.items()), *config.hydra.overrides.task]
-    parsed = OverridesParser.create(hydra.config_loader).parse_overrides(swept)
-    (jobs,) = BasicSweeper.split_arguments(parsed, max_batch_size=None)
-    if len(jobs) > MAX_CELLS:
-        raise OsrankError(f"the sweep has {len(jobs)} cells; split it into parts of {MAX_CELLS}")
-    return Grid(overrides, config.hydra, [to_settings(compose(hydra, job)) for job in jobs])
+    swept = [*(f"{key}={value}" for key, value in params.items()), *overrides]
+    return config, OverridesParser.create(hydra.config_loader).parse_overrides(swept)
+
+
+def _size(overrides: Sequence[Override]) -> int:
+    """How many cells these make, without listing a range."""
+
+    def values(override: Override) -> int:
+        if isinstance(sweep := override.value(), RangeSweep):
+            start, stop, step = (str(each) for each in (sweep.start, sweep.stop, sweep.step))
+            try:
+                return max(0, math.ceil((Fraction(stop) - Fraction(start)) / Fraction(step)))
+            except (ValueError, ZeroDivisionError):
+                raise OsrankError(
+                    f"{override.input_line} never ends; give finite bounds and a step other than 0"
+                ) from None
+        return len(list(override.sweep_iterator())) if override.is_sweep_override() else 1
+
+    sizes = {override.get_key_element(): values(override) for override in overrides}
+    if empty := [key for key, size in sizes.items() if not size]:
+        raise OsrankError(f"the sweep gives {empty[0]} no value; give it at least one")
+    return math.prod(sizes.values())
+
+
+def _placed(settings: "RunSettings", hydra: DictConfig, multirun: bool) -> "RunSettings":
+    """Hydra's own names for the results folder mean the same as `out`."""
+    modes = ("sweep", "run") if multirun else ("run", "sweep")
+    mode = next((mode for mode in modes if hydra[mode].dir), None)
+    if mode is None:
+        return settings
+    folder = Path(hydra[mode].dir)
+    if settings.out and settings.out.absolute() != folder.absolute():
+        raise OsrankError(f"out and hydra.{mode}.dir name different folders; leave one out")
+    return settings.model_copy(update={"out": folder})
 
 
 def _definition(name: str) -> Path:

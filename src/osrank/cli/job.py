@@ -12,7 +12,7 @@ from osrank.cli.config import to_settings
 from osrank.cli.main import prepare_process
 from osrank.core.errors import OsrankError
 from osrank.experiments.checks import check_cell
-from osrank.experiments.identity import digest_inputs, plan_cell
+from osrank.experiments.identity import cell_code, digest_inputs, plan_cell
 from osrank.experiments.inputs import Inputs
 from osrank.experiments.settings import RunSettings
 from osrank.results.records import PlannedCell
@@ -31,6 +31,7 @@ def inputs_for(_launch: str) -> Inputs:
 @dataclass(frozen=True)
 class Job:
     launch: str
+    code: str  # of the process that started the sweep
     folder: SweepFolder
     tracking: SweepTracking
     places: dict[str, int]  # of each cell in the whole sweep, from 1
@@ -52,6 +53,13 @@ class Job:
                 folder.fail(message)
 
     def _finish(self, settings: RunSettings, cell: PlannedCell, folder: CellFolder) -> str:
+        if cell_code() != self.code:  # a job can start much later, and on another machine
+            if folder.load():  # the command that started the sweep has vouched for it
+                return "already done"
+            raise OsrankError(
+                "this job has other source or libraries than the command that started the sweep; "
+                "give both the same installation, and run again"
+            )
         inputs = inputs_for(self.launch)
         with suppress(DamagedResultError):
             saved = folder.load()

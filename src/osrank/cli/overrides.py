@@ -6,7 +6,7 @@ from pathlib import Path
 from hydra.core.override_parser.types import Quote, QuotedString
 
 _PATHS = re.compile(
-    r"out|weights\.\w+|tracking\.uri"
+    r"out|hydra\.(run|sweep)\.dir|weights\.\w+|tracking\.uri"
     r"|\w+\.(root|path|weights|tuned|roles|labels|table|crops|landmarks)"
 )
 _NAMES = re.compile(
@@ -26,7 +26,9 @@ def prepare(override: str) -> str:
     )
     if written_for_hydra or not (is_path or _NAMES.fullmatch(key)):
         return override
-    is_one_path = is_path and (key == "out" or Path(value).expanduser().exists())
+    is_one_path = is_path and (
+        key == "out" or key.endswith(".dir") or Path(value).expanduser().exists()
+    )
     values = [value] if is_one_path else value.split(",")
     return f"{key}={','.join(_literal(each, is_path) for each in values)}"
 

@@ -11,14 +11,13 @@ from filelock import FileLock, Timeout
 from hydra._internal.hydra import Hydra
 
 from osrank.cli.config import CONFIG_NAME
-from osrank.cli.grids import Grid
+from osrank.cli.grids import Grid, launcher_folder
 from osrank.cli.job import Job, inputs_for
-from osrank.cli.overrides import quoted
 from osrank.cli.printing import show
 from osrank.cli.terminal import closing_lines
 from osrank.core.errors import OsrankError
 from osrank.experiments.checks import check_cell, check_files
-from osrank.experiments.identity import digest_inputs, plan_cell
+from osrank.experiments.identity import cell_code, digest_inputs, plan_cell
 from osrank.experiments.inputs import Inputs
 from osrank.experiments.settings import RunSettings
 from osrank.files.atomic import write_atomically
@@ -52,8 +51,9 @@ def run_sweep(hydra: Hydra, name: str | None, grids: Sequence[Grid]) -> None:
         tracking.close_abandoned()
         _start(folder, plan, cells, inputs_for(launch))
 
-        job = Job(launch, folder, tracking, {id_: at for at, id_ in enumerate(cells, start=1)})
-        launcher_files = f"hydra.sweep.dir={quoted(str(folder.path / '.hydra'))}"
+        places = {id_: at for at, id_ in enumerate(cells, start=1)}
+        job = Job(launch, cell_code(), folder, tracking, places)
+        launcher_files = launcher_folder(folder.path / ".hydra")
         try:
             for grid in grids:
                 hydra.multirun(CONFIG_NAME, job, [*grid.overrides, launcher_files])
@@ -69,7 +69,10 @@ def _shared_settings(grids: Sequence[Grid]) -> RunSettings:
     """Any cell's settings, for those that hold for the whole sweep."""
     cells = [settings for grid in grids for settings in grid.cells]
     if len({(settings.out, settings.tracking) for settings in cells}) > 1:
-        raise OsrankError("out and tracking must be the same for every cell; give each one value")
+        raise OsrankError(
+            "the results folder and tracking must be the same for every cell; "
+            "give each one value that depends on no swept setting"
+        )
     on_cluster = any("Slurm" in grid.hydra.launcher._target_ for grid in grids)
     if on_cluster and sqlite_file(cells[0].tracking.uri):
         raise OsrankError(
@@ -116,6 +119,12 @@ def _start(
     folder: SweepFolder, plan: Plan, cells: Mapping[str, RunSettings], inputs: Inputs
 ) -> None:
     """Withdraw whatever in the folder would pass for this sweep's results and is not."""
+    if aside := folder.set_aside(cell_code()):
+        log.warning(
+            "osrank or its libraries have changed, so every cell is done again. "
+            "The earlier results are now in %s",
+            aside,
+        )
     folder.start(plan)
     for cell_id, settings in cells.items():
         cell = folder.cell(cell_id)
@@ -137,6 +146,7 @@ def _finish(sweep: Sweep, tracking: SweepTracking, out: Path) -> None:
     try:
         tracking.close_abandoned(own_too=True)
         tracking.log_missing(sweep)
+        tracking.mark_superseded(sweep)
         if sweep.results:
             tracking.log_summary(sweep, [table, report])
     except TrackingError as error:

@@ -20,7 +20,7 @@ def closing_lines(sweep: Sweep, out: Path, tracking_uri: str) -> list[str]:
         lines.append("SIMULATED data: these figures say nothing about real faces.")
     if sweep.unfinished:
         lines.append(f"PARTIAL: {len(sweep.results)} of {len(sweep.plan.cells)} cells finished.")
-    lines += _table(sweep)
+    lines += _table(sweep) + _undecided(sweep.results)
     dropped = Counter[str]()
     for result in sweep.results:
         dropped |= Counter(result.dropped)
@@ -60,6 +60,16 @@ def _table(sweep: Sweep) -> list[str]:
     table = _aligned([[*keys, *deciders], *body[:MAX_ROWS]], labels=len(keys))
     more = [f"... and {len(body) - MAX_ROWS} more rows"] if len(body) > MAX_ROWS else []
     return [f"{metric} ({unit})", *table, *more]
+
+
+def _undecided(results: Sequence[CellResult]) -> list[str]:
+    undecided, searches = Counter[str](), Counter[str]()
+    for result in results:
+        for decider, metrics in result.metrics.items():
+            undecided[decider] += int(metrics.get("n_undecided") or 0)
+            searches[decider] += sum(int(metrics[key] or 0) for key in ("n_mated", "n_nonmated"))
+    counts = [f"{name} {count} of {searches[name]}" for name, count in undecided.items() if count]
+    return [f"Undecided test searches: {', '.join(counts)}"] if counts else []
 
 
 def _mean(results: Sequence[CellResult], decider: str, metric: str) -> str:

@@ -1,7 +1,7 @@
 """Deciders' answers on one trial, as metrics and as the rows of searches.csv."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Answers:
     candidate: Ints
     outcomes: Outcomes
     accepted: Mask | None  # None if it could set no threshold at all
+    undecided: Mask  # made, but with no threshold; the rates count them as not accepted
 
     def select(self, rows: Mask) -> tuple[Outcomes, Mask | None]:
         whole = self.outcomes
@@ -56,13 +57,17 @@ def answer(decider: Decider, trial: Trial, searches: Searches) -> Answers:
 
     hits = decisions.hits
     outcomes = Outcomes(trial.mated, everywhere(hits.score, -np.inf), everywhere(hits.mate_rank, 0))
-    answers = Answers(everywhere(hits.subject, NOBODY), outcomes, everywhere(decisions.accepted, 0))
-    return replace(answers, accepted=None) if np.isnan(decisions.threshold).all() else answers
+    undecided = np.isnan(decisions.threshold)
+    accepted = None if undecided.all() else everywhere(decisions.accepted, 0)
+    return Answers(everywhere(hits.subject, NOBODY), outcomes, accepted, everywhere(undecided, 0))
 
 
 def measure(answers: Answers, trial: Trial) -> Metrics:
     """The test searches' metrics. Only `train_accuracy` looks at the others."""
     metrics: Metrics = dict(summarise(*answers.select(trial.is_test)))
+    undecided = answers.undecided & trial.is_test
+    metrics["n_undecided"] = int(np.count_nonzero(undecided))
+    metrics["n_nonmated_undecided"] = int(np.count_nonzero(undecided & ~trial.mated))
     faceless = ~has_face(trial)
     metrics["n_mated_no_face"] = int(np.count_nonzero(faceless & trial.mated))
     metrics["n_nonmated_no_face"] = int(np.count_nonzero(faceless & ~trial.mated))
@@ -122,6 +127,7 @@ def _columns(evaluation: Evaluation) -> dict[str, Sequence[object]]:
             f"{decider}.accepted": (
                 [None] * len(probes) if accepted is None else accepted.astype(int).tolist()
             ),
+            f"{decider}.undecided": answers.undecided.astype(int).tolist(),
             f"{decider}.mate_rank": answers.outcomes.mate_rank.tolist(),
         }
     return columns

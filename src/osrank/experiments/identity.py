@@ -8,16 +8,15 @@ from importlib.metadata import version
 from typing import Any
 
 from osrank import __version__
+from osrank.core.code import SOURCE, code_digest, library_versions
 from osrank.core.hashing import digest, file_digest
 from osrank.core.records import count_drops
 from osrank.experiments.inputs import Inputs
 from osrank.experiments.settings import RunSettings
-from osrank.results.records import PlannedCell
+from osrank.results.records import CODE, PlannedCell
 
-_LIBRARIES = (
-    *("torch", "lightning", "torchmetrics", "numpy", "onnxruntime"),
-    *("albumentations", "opencv-python-headless", "pillow", "hydra-core"),
-)
+# These packages start a cell or show its result, and cannot change it.
+_BYSTANDERS = ("cli", "report", "tracking")
 
 
 def resolved(settings: RunSettings) -> dict[str, Any]:
@@ -43,7 +42,7 @@ def plan_cell(settings: RunSettings) -> PlannedCell:
 
 
 def digest_inputs(settings: RunSettings, inputs: Inputs) -> str:
-    """Changes when the data, the weights or osrank itself do."""
+    """Changes when the data, the weights or the code do."""
     cells = [settings, *filter(None, [settings.trained_on])]
     roles = getattr(settings.protocol, "roles", None)
     dataset = inputs.dataset(settings)
@@ -53,14 +52,27 @@ def digest_inputs(settings: RunSettings, inputs: Inputs) -> str:
         roles and file_digest(roles),
         {name: sorted(templates) for name, templates in dataset.template_lists.items()},
         count_drops(dataset.drops),
-        __version__,
+        cell_code(),
     )
 
 
 @cache
+def cell_code() -> str:
+    """Names the source and the libraries that this process computes a cell with."""
+    packages = [path.parent.name for path in sorted(SOURCE.glob("*/__init__.py"))]
+    computing = (name for name in packages if name not in _BYSTANDERS)
+    return digest(__version__, code_digest(*computing, trains=True))[:16]
+
+
+@cache
 def versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in _LIBRARIES}
-    return {"osrank": __version__, "python": platform.python_version(), **libraries}
+    return {
+        "osrank": __version__,
+        CODE: cell_code(),
+        "python": platform.python_version(),
+        **library_versions(),
+        "hydra-core": version("hydra-core"),
+    }
 
 
 def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

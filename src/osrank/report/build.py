@@ -20,6 +20,7 @@ from osrank.report.sections.ranks import rank_patterns
 from osrank.report.sections.record import record
 from osrank.report.sections.results import results
 from osrank.report.sections.swept import swept
+from osrank.report.sections.undecided import undecided
 from osrank.report.study import Study, studies_of
 from osrank.report.words import listed, study_title
 from osrank.results.store import Sweep, SweepFolder
@@ -88,6 +89,7 @@ def _details(study: Study) -> list[Section]:
         detection(study),
         geometry(study),
         groups(study),
+        undecided(study),
         curves(study),
         rank_patterns(study),
     ]

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 FORMAT = 1
 LABELS = ("dataset", "group", "condition", "matcher", "seed", "protocol", "finetune")
+CODE = "code"  # in a result's provenance: a digest of the source and libraries that computed it
 
 
 class PlannedCell(BaseModel):
@@ -37,7 +38,7 @@ class CellResult(PlannedCell):
 
     format: int = FORMAT
     simulated: bool
-    inputs: str  # digest of the data and weights that were used
+    inputs: str  # digest of the data, weights and code that were used
     metrics: dict[str, dict[str, int | float | None]]  # by decider, then by column
     curves: dict[str, list[float]] = {}  # one value an epoch
     dropped: dict[str, int] = {}  # by reason

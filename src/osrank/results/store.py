@@ -2,6 +2,7 @@
 
 sweep.json  results.csv  report.html
 cells/<id>/  config.yaml  searches.csv  dropped.csv  rank_mlp.safetensors  result.json
+earlier/<number>/  a sweep like this one, with the results of other code
 """
 
 import hashlib
@@ -9,6 +10,7 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,7 +19,7 @@ from pydantic import BaseModel
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import file_digest
 from osrank.files.atomic import write_atomically
-from osrank.results.records import FORMAT, CellResult, Plan, PlannedCell
+from osrank.results.records import CODE, FORMAT, CellResult, Plan, PlannedCell
 
 SEARCHES = "searches.csv"
 DROPPED = "dropped.csv"
@@ -65,7 +67,9 @@ class CellFolder:
 
     def fail(self, message: str) -> None:
         self.clear()
-        write_atomically(self.path / "error.txt", message + "\n")
+        write_atomically(
+            self.path / "error.txt", message + "\n", private=True
+        )  # it can name people
 
     @property
     def error(self) -> str | None:
@@ -102,6 +106,31 @@ class SweepFolder:
     @property
     def report(self) -> Path:
         return self.path / "report.html"
+
+    def set_aside(self, code: str) -> Path | None:
+        """Move the results that other `code` gave into a sweep of their own, and say where.
+
+        This code could neither use them nor make them again.
+        """
+        try:
+            plan = _read(Plan, self.path / "sweep.json")
+        except (FileNotFoundError, DamagedResultError):
+            return None
+        others = []
+        for path in sorted(self.path.glob("cells/*/result.json")):
+            with suppress(DamagedResultError):
+                if _read(CellResult, path).provenance.get(CODE) != code:
+                    others.append(path.parent)
+        if not others:
+            return None
+        folders = (self.path / "earlier" / str(number) for number in count(1))
+        aside = SweepFolder(next(folder for folder in folders if not folder.exists()))
+        aside.save_plan(plan)
+        (aside.path / "cells").mkdir()
+        for path in (self.table, self.report, *others):
+            if path.exists():
+                path.rename(aside.path / path.relative_to(self.path))
+        return aside.path
 
     def start(self, plan: Plan) -> None:
         """Take the folder for `plan`. An earlier sweep's cells stay; its table and report go."""

@@ -46,14 +46,26 @@ class SweepTracking:
 
     def log_missing(self, sweep: Sweep) -> None:
         """Give a run to each finished cell that has none, such as one made with the server down."""
-        finished = self._find(f"tags.sweep_id = '{self.sweep_id}' AND status = 'FINISHED'")
-        logged = {(run.data.tags.get("cell"), run.data.tags.get("inputs")) for run in finished}
+        logged = {(run.data.tags["cell"], run.data.tags.get("inputs")) for run in self._finished()}
         for result in sweep.results:
             if (result.id, result.inputs) not in logged:
                 with self.cell_run(result) as run:
                     run.finish(result, sweep.folder.cell(result.id))
                 if run.problem:
                     raise run.problem
+
+    def mark_superseded(self, sweep: Sweep) -> None:
+        """Rename the runs of cells that have since been done with other data, weights or code."""
+        inputs = {result.id: result.inputs for result in sweep.results}
+        for run in self._finished():
+            tags = run.data.tags
+            if tags["cell"] in inputs and tags.get("inputs") != inputs[tags["cell"]]:
+                with reaching(self.uri):
+                    client = client_for(self.uri)
+                    client.update_run(
+                        run.info.run_id, name=f"(superseded) {run.info.run_name}"[:250]
+                    )
+                    client.set_tag(run.info.run_id, "kind", "superseded")
 
     def log_summary(self, sweep: Sweep, files: Iterable[Path]) -> None:
         """One run that holds the report, in place of an earlier one of the same folder."""
@@ -111,6 +123,10 @@ class SweepTracking:
             pairs = params[start : start + _MAX_PARAMS]
             texts = [Param(key, str(value)[:_MAX_PARAM_LENGTH]) for key, value in pairs]
             client.log_batch(run_id, params=texts)
+
+    def _finished(self) -> list[Run]:
+        own = f"tags.sweep_id = '{self.sweep_id}' AND tags.kind = 'cell'"
+        return self._find(f"{own} AND status = 'FINISHED'")
 
     def _find(self, condition: str) -> list[Run]:
         with reaching(self.uri):

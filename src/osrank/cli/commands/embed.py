@@ -26,20 +26,20 @@ def main(argv: list[str]) -> int:
     parser.add_argument("-m", "--multirun", action="store_true", help="always assumed")
     parser.add_argument("-cd", "--config-dir", type=Path, help="a folder of your own configs")
     arguments = parser.parse_intermixed_args(argv)
-    if arguments.shards < 1:
-        raise OsrankError("--shards must be at least 1")
 
     from osrank.cli.config import CONFIG_NAME, open_hydra
-    from osrank.cli.grids import expand, split_request
-    from osrank.cli.overrides import quoted
+    from osrank.cli.grids import MAX_CELLS, expand_all, launcher_folder, split_request
     from osrank.core.paths import cache_folder
     from osrank.experiments import prefill
     from osrank.experiments.checks import check_cell, check_files
     from osrank.experiments.inputs import Inputs
 
+    if not 1 <= arguments.shards <= MAX_CELLS:
+        raise OsrankError(f"--shards must be at least 1, and at most {MAX_CELLS:,}")
     _, requested = split_request(arguments.overrides)
     with open_hydra(arguments.config_dir) as hydra:
-        cells = [cell for grid in requested for cell in expand(hydra, grid, multirun=True).cells]
+        grids = expand_all(hydra, requested, multirun=True)
+        cells = [cell for grid in grids for cell in grid.cells]
         cells += [cell.trained_on for cell in cells if cell.trained_on]
         inputs = Inputs()
         for cell in cells:
@@ -49,7 +49,7 @@ def main(argv: list[str]) -> int:
         files = (cells[0].out or Path("outputs")).absolute() / ".hydra" / uuid.uuid4().hex
         jobs = [
             *(override for override in requested[0] if override.lstrip("+").startswith("hydra")),
-            f"hydra.sweep.dir={quoted(str(files))}",
+            launcher_folder(files),
             f"+shard=range({arguments.shards})",
         ]
         for step in (prefill.find_faces, prefill.embed):

@@ -5,7 +5,7 @@
   osrank run -m condition=original,blur seed=0,1,2 out=outputs/mine
   osrank run multirun=simulated                a ready sweep, open to further overrides
 
-Running again with the same out= does only the cells that are missing.
+Running again with the same out= does only the cells that are missing or out of date.
 """
 
 import argparse
@@ -18,14 +18,14 @@ def main(argv: list[str]) -> int:
     arguments = _parser().parse_intermixed_args(argv)
 
     from osrank.cli.config import CONFIG_NAME, open_hydra
-    from osrank.cli.grids import expand, split_request
+    from osrank.cli.grids import expand_all, split_request
 
     name, requested = split_request(arguments.overrides)
     with open_hydra(arguments.config_dir) as hydra:
         if arguments.cfg:
             hydra.show_cfg(CONFIG_NAME, requested[0], arguments.cfg, None, arguments.resolve)
             return 0
-        grids = [expand(hydra, grid, arguments.multirun or name is not None) for grid in requested]
+        grids = expand_all(hydra, requested, arguments.multirun or name is not None)
 
         from osrank.cli.sweep import run_sweep  # only now, so that a typo fails at once
 

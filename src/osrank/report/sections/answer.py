@@ -20,6 +20,7 @@ from osrank.report.blocks import (
     rate_entry,
 )
 from osrank.report.measures import FNIR, FPIR, Metric
+from osrank.report.sections.undecided import undecided_text
 from osrank.report.study import Method, Setup, Study
 from osrank.report.verdicts import Ranking, Reference, overall, rank, reference
 from osrank.report.words import capital, counted, levels_text, listed, method_name, percent, span
@@ -42,6 +43,8 @@ def answer(study: Study, title: str) -> Section:
         blocks.append(_chart(study, ranking, base))
     if ranking.scores:
         blocks.append(_table(study, ranking, base))
+    if text := undecided_text(study, list(ranking.scores)):
+        blocks.append(text)
     return Section(title, blocks, lead=_finding(study, ranking))
 
 
@@ -120,7 +123,7 @@ def _setup_by_setup(study: Study) -> str:
     won: dict[Method | None, list[Setup]] = defaultdict(list)
     for setup in study.setups:
         won[rank(study.scores(setup, study.headline), study.headline).best].append(setup)
-    undecided = won.pop(None, [])
+    unclear = won.pop(None, [])
     if not won:
         return "Setup by setup, no decider is clearly best in any."
 
@@ -132,7 +135,7 @@ def _setup_by_setup(study: Study) -> str:
     wins = [
         f"{method_name(method)} {where(won[method])}" for method in study.methods if method in won
     ]
-    rest = f"; there is none {where(undecided)}" if undecided else ""
+    rest = f"; there is none {where(unclear)}" if unclear else ""
     return f"Setup by setup, the clear best is {listed(wins)}{rest}."
 
 
