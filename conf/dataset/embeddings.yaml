@@ -9,5 +9,5 @@ name: embeddings # what results call this dataset
 labels: null # a list or table that names the rows, or adds their groups and dates
 array: null # the array or column with the vectors, where several could be
 add_flipped: false # add the mirror image's vector: embs_f, or each row's second half
-subject_from: auto # with no labels: folder, first_underscore or last_underscore
+subject_from: auto # with no labels: folder, first_underscore, last_underscore or whole_name
 date_order: auto # dmy, mdy or ymd, where the dates alone cannot tell

@@ -39,6 +39,19 @@ def write(path, content):
     return path
 
 
+def workbook(path, **sheets):
+    """Write an .xlsx file with these rows on each sheet."""
+    import openpyxl
+
+    book = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
 def lines(*rows):
     return "".join(f"{row}\n" for row in rows)
 

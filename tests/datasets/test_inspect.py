@@ -1,7 +1,7 @@
 import pytest
 
 from osrank.cli.commands.inspect import main
-from tests.commands import assert_refused, osrank
+from tests.commands import assert_refused, in_process, osrank
 from tests.datasets import vector_layouts
 from tests.datasets.layouts import lines, photo, write
 
@@ -71,6 +71,11 @@ def test_names_cannot_steer_the_terminal(inspect, tmp_path):
     folders = "dataset=folders", f"dataset.root={tmp_path}"
     assert r"Ann/4\x1b[2J.txt" not in inspect(*folders)
     assert r"Ann/4\x1b[2J.txt" in inspect(*folders, "--all")
+
+
+def test_too_large_a_simulation_is_refused_with_the_limit():
+    done = in_process("inspect", "dataset.scale=400", "dataset.dimension=4096")
+    assert_refused(done, "18,000,000 simulated images", "is 625,000", "lower dataset.scale")
 
 
 def test_a_missing_folder_gives_one_line(tmp_path):

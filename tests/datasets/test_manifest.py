@@ -80,7 +80,7 @@ def test_columns_can_have_other_names(read):
     text = CLEAN.replace("path,subject,group", "File Name,Person ID,subject")
     columns = {"path": "file name", "subject": "Person ID", "group": "subject"}
     assert described(read(text, columns=columns)) == EXPECTED
-    with pytest.raises(OsrankError, match=r"no column 'path'.*dataset\.columns\.subject="):
+    with pytest.raises(OsrankError, match=r"no column 'path'.*dataset\.columns\.path="):
         read(text)
 
 
@@ -114,7 +114,7 @@ def test_order_and_time_of_day_decide_within_a_day(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("path,subject\n", "no usable rows"),
+        ("path,subject\n", "a header but no rows"),
         (CLEAN.replace("gallery", "train"), "line 5, column 'role': 'train'"),
         ("path,subject,x5,y5\nimg/NA/a.jpg,NA,1,2\n", "no column 'x1'"),
     ],

@@ -3,6 +3,7 @@ from datetime import date
 import numpy as np
 import pytest
 
+from osrank.core.arrays import unit
 from osrank.core.errors import OsrankError
 from osrank.datasets.reading import read_dataset
 from osrank.datasets.settings import Embeddings
@@ -86,6 +87,44 @@ def test_vectors_in_files_of_their_own_must_have_one_width(tmp_path):
         read(settings)
 
 
+def score_matrices(size):
+    rng = np.random.default_rng(0)
+    gallery = unit(rng.normal(size=(size, 32)))
+    probes = unit(gallery + rng.normal(size=gallery.shape) / 6)
+    cosines = probes @ gallery.T
+    return [gallery @ gallery.T, cosines, 2 - 2 * cosines, np.rint(5000 * (1 + cosines))]
+
+
+def saved_matrix(root, matrix):
+    np.save(root / "m.npy", matrix)
+    write(root / "m.txt", lines(*(f"s{row // 5}/{row}.jpg" for row in range(len(matrix)))))
+    return Embeddings(path=root / "m.npy")
+
+
+@pytest.mark.parametrize(
+    "scores", [*score_matrices(128), *score_matrices(150), score_matrices(150)[1][::-1]]
+)
+def test_a_square_of_scores_is_not_taken_for_vectors(tmp_path, scores):
+    with pytest.raises(OsrankError, match="scores, not vectors"):
+        read(saved_matrix(tmp_path, scores))
+
+
+def test_a_matrix_that_is_called_scores_is_not_taken_for_vectors(tmp_path):
+    np.savez(tmp_path / "m.npz", similarity=MATRIX, subject=OWNERS)
+    with pytest.raises(OsrankError, match="scores, not vectors: its matrix is named"):
+        read(Embeddings(path=tmp_path / "m.npz"))
+
+
+def test_as_many_vectors_as_they_are_wide_are_still_vectors(tmp_path, shared):
+    real = np.load(shared / "lfw/embeddings/original.npz")["embedding"]
+    for start in range(0, 8000, 250):
+        assert len(read(saved_matrix(tmp_path, real[start : start + 128])).samples) == 128
+    unusual = saved_matrix(tmp_path, real[:100, :100])
+    with pytest.raises(OsrankError, match=r"add dataset\.array=embedding$"):
+        read(unusual)
+    assert len(read(unusual, array="embedding").samples) == 100
+
+
 def test_the_array_can_be_named(tmp_path):
     dataset = read(npz(tmp_path, features=2 * MATRIX), array="features")
     assert np.array_equal(dataset.vectors["original"], 2 * MATRIX)
@@ -138,8 +177,8 @@ def test_one_subjects_folder_alone_names_them(tmp_path):
 
 
 def test_names_with_several_underscores_need_a_rule(tmp_path):
-    np.save(tmp_path / "Ann_Lee_0001.npy", MATRIX[0])
+    np.save(tmp_path / "ann_lee_0001.npy", MATRIX[0])
     with pytest.raises(OsrankError, match=r"dataset\.subject_from"):
         read(Embeddings(path=tmp_path))
     dataset = read(Embeddings(path=tmp_path, subject_from="last_underscore"))
-    assert dataset.samples[0].subject == "Ann_Lee"
+    assert dataset.samples[0].subject == "ann_lee"

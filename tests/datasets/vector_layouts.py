@@ -3,7 +3,7 @@
 import numpy as np
 
 from osrank.datasets.settings import Embeddings
-from tests.datasets.layouts import PHOTOS, SHUFFLED, ijbc, lines, vector, write
+from tests.datasets.layouts import PHOTOS, SHUFFLED, ijbc, lines, vector, workbook, write
 
 MATRIX = np.stack([vector(*name) for name in SHUFFLED])
 KEYS = [f"{subject}/{number}.jpg" for subject, number in SHUFFLED]
@@ -114,6 +114,31 @@ def csv_from_a_spreadsheet(root):
     return Embeddings(path=write(root / "faces.csv", text))
 
 
+def in_a_workbook(root):
+    rows = (
+        [key, int(owner), *row.tolist()]
+        for key, owner, row in zip(KEYS, OWNERS, MATRIX, strict=True)
+    )
+    table = [["Faces"], [], ["path", "subject", *range(12)], *rows]
+    return Embeddings(path=workbook(root / "faces.xlsx", Notes=[["By Ann"]], Faces=table))
+
+
+def labels_in_a_workbook(root):
+    np.save(root / "faces.npy", MATRIX)
+    workbook(root / "faces.xlsx", Sheet=[["File", "Label"], *zip(KEYS, OWNERS, strict=True)])
+    return Embeddings(path=root / "faces.npy")
+
+
+def unnamed_arrays(root):
+    np.savez(root / "faces.npz", MATRIX, KEYS)
+    return Embeddings(path=root / "faces.npz")
+
+
+def npz_by_name(root):
+    np.savez(root / "faces.npz", **dict(zip(KEYS, MATRIX, strict=True)))
+    return Embeddings(path=root / "faces.npz")
+
+
 def parquet(root, **columns):
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -133,5 +158,5 @@ def parquet_wide(root):
 VECTOR_LAYOUTS = [
     *(npz, conditions, deepface, insightface, face_ue, npy_per_image, notre_dame, matrix_and_list),
     *(pt_tensor, pt_by_name, pt_with_labels, csv_wide, csv_cell, csv_bare, csv_from_a_spreadsheet),
-    *(parquet_list, parquet_wide),
+    *(parquet_list, parquet_wide, in_a_workbook, labels_in_a_workbook, unnamed_arrays, npz_by_name),
 ]

@@ -50,7 +50,8 @@ def test_the_hubs_cache_is_used_without_a_connection(tmp_path, monkeypatch):
     write(tmp_path / "models--a--b" / "refs" / "main", "abc")
     cached = write(tmp_path / "models--a--b" / "snapshots" / "abc" / "model", CONTENT)
     assert hub_file("a/b", "model", SHA256) == cached
-    with pytest.raises(OsrankError, match="SHA-256"):
+    cached.symlink_to(cached.rename(tmp_path / "blob"))
+    with pytest.raises(OsrankError, match=r"blob does not have the expected SHA-256"):
         hub_file("a/b", "model", "0" * 64)
     with pytest.raises(OsrankError, match=r"cannot fetch other .* a/b \(no route\)"):
         hub_file("a/b", "other")

@@ -14,10 +14,9 @@ from osrank.core.errors import OsrankError
 from osrank.core.records import ORIGINAL, Dataset, Drop, ImageSource, Sample
 from osrank.datasets.assembly import BY_NAME, arrange
 from osrank.datasets.groups import group_name
-from osrank.datasets.settings import Point, SubjectRule
+from osrank.datasets.settings import Point
 from osrank.files.dates import read_dates
-from osrank.files.discovery import without_extension
-from osrank.files.names import as_key, base_name
+from osrank.files.names import as_key
 from osrank.files.numbers import is_missing, parse_numbers, plain_id, read_numbers
 from osrank.files.tables import Table
 
@@ -109,22 +108,6 @@ def _up_to_subject(path: str) -> str:
     folders, _, name = path.rpartition("/")
     prefix, underscore, _ = name.partition("_")
     return f"{folders}/{prefix}" if underscore else folders
-
-
-def subjects_from_paths(keys: Sequence[str], rule: SubjectRule) -> list[str]:
-    """Each key's subject by a rule; empty for a file outside every subject's folder."""
-    if rule == "folder" or (rule == "auto" and any("/" in key for key in keys)):
-        return [key.partition("/")[0] if "/" in key else "" for key in keys]
-    stems = [without_extension(base_name(key)) for key in keys]
-    first = [stem.partition("_")[0] for stem in stems]
-    last = [stem.rpartition("_")[0] or stem for stem in stems]
-    if rule == "auto" and first != last:
-        unclear = next(stem for stem in stems if stem.count("_") > 1 or stem.startswith("_"))
-        raise OsrankError(
-            f"cannot tell where the subject ends in the name {unclear!r}; set "
-            "dataset.subject_from=first_underscore or dataset.subject_from=last_underscore"
-        )
-    return first if rule == "first_underscore" else last
 
 
 def _coded(table: Table, name: str, meaning: Callable[[str], Any]) -> list[Any]:

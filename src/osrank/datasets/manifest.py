@@ -8,7 +8,7 @@ from osrank.core.records import Dataset
 from osrank.datasets.assembly import relative_keys
 from osrank.datasets.labels import clean_paths, clean_subjects, labelled_dataset
 from osrank.files.images import FileImage
-from osrank.files.tables import read_table
+from osrank.files.tables import no_rows, read_table
 
 
 def read_manifest(
@@ -19,6 +19,8 @@ def read_manifest(
     date_order: str = "auto",
 ) -> Dataset:
     table = read_table(path, ["path", "subject"], columns)
+    if not len(table):
+        raise no_rows(path)
     paths = clean_paths(table["path"])
     subjects = clean_subjects(table["subject"], paths)
     keys = relative_keys(paths, subjects)

@@ -16,7 +16,8 @@ from osrank.files.dates import read_dates
 from osrank.files.discovery import FileLocator, is_litter, list_files, require_folder
 from osrank.files.names import base_name
 from osrank.files.numbers import is_missing, plain_id, read_numbers
-from osrank.files.tables import Table, find_header, read_table
+from osrank.files.tables import Table, find_headers, read_table
+from osrank.files.workbooks import is_workbook
 
 _REQUIRED = ("id_num", "doa", "race", "gender", "photo")
 _RACES = {"b": "aa", "black": "aa", "w": "c", "white": "c"}
@@ -69,14 +70,15 @@ def with_photos_found(dataset: Dataset, root: Path) -> Dataset:
 def _find_table(root: Path) -> Path:
     """The table under `root`. The release repeats it "with height and weight"."""
     files = [*root.glob("*.[cC][sS][vV]"), *root.glob("*/*.[cC][sS][vV]")]
+    files = files or [file for file in [*root.glob("*"), *root.glob("*/*")] if is_workbook(file)]
     files = [f for f in files if not any(map(is_litter, f.relative_to(root).parts))]
     files = [f for f in files if "height" not in f.name.lower()] or files
     files = [f for f in files if "morph" in f.name.lower()] or files
     if len(files) > 1:
-        files = [file for file in files if find_header(file, _REQUIRED)]
+        files = [file for file in files if find_headers(file, _REQUIRED)]
     if len(files) != 1:
         found = " and ".join(sorted(file.name for file in files)) or "no MORPH table"
-        raise OsrankError(f"{root} holds {found}; name the CSV with dataset.table=FILE")
+        raise OsrankError(f"{root} holds {found}; name the table with dataset.table=FILE")
     return files[0]
 
 

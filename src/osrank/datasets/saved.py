@@ -12,6 +12,7 @@ from osrank.datasets.ijbc import read_meta
 from osrank.datasets.labels import labelled_dataset
 from osrank.datasets.settings import Embeddings
 from osrank.datasets.vector_files import (
+    UNNAMED,
     VectorFile,
     as_matrix,
     read_vector_file,
@@ -95,7 +96,7 @@ def _read_file_per_image(folder: Path, add_flipped: bool) -> tuple[VectorFile, l
 
 def _same_rows(file: VectorFile, clean: VectorFile) -> slice | list[int]:
     """Where each of the clean file's images is in another condition's file."""
-    name = next((n for n in ("key", "path", "name", "subject") if n in clean.labels), "")
+    name = next((n for n in ("key", "path", "name", "subject", UNNAMED) if n in clean.labels), "")
     ours, theirs = clean.labels.get(name), file.labels.get(name)
     if file.vectors.shape == clean.vectors.shape:
         if ours == theirs or name not in file.labels:

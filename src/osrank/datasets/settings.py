@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from osrank.core.settings import Choice
+from osrank.core.settings import Choice, Settings
 
 DateOrder = Literal["auto", "dmy", "mdy", "ymd"]
-SubjectRule = Literal["auto", "folder", "first_underscore", "last_underscore"]
+SubjectRule = Literal["auto", "folder", "first_underscore", "last_underscore", "whole_name"]
 Label = Literal["path", "subject", "group", "date", "order", "condition", "role"]
 Point = Literal["x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4", "x5", "y5"]
 GroupSizes = Annotated[dict[str, Annotated[int, Field(ge=1, le=2_000_000)]], Field(min_length=1)]
@@ -82,6 +82,27 @@ class Embeddings(Choice):
     add_flipped: bool = False
     subject_from: SubjectRule = "auto"
     date_order: DateOrder = "auto"
+
+
+class Source(Settings):
+    """A path for `enrol` or `identify`, with the `dataset.` settings that say how to read it."""
+
+    path: Path
+    root: Path | None = None
+    columns: dict[Label | Point, str] = Field(default_factory=dict)
+    labels: Path | None = None
+    array: str | None = None
+    add_flipped: bool = False
+    subject_from: SubjectRule | None = None
+    date_order: DateOrder = "auto"
+
+    @field_validator("path", "root", "labels")
+    @classmethod
+    def _from_home(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
 
 class Simulation(Choice):

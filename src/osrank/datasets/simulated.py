@@ -22,6 +22,7 @@ from osrank.datasets.settings import SimulatedMfad, Simulation
 from osrank.files.names import natural
 
 MAX_SAMPLES = 20_000_000
+MAX_VALUES = MAX_SAMPLES * 128  # images times their width
 SUNGLASSES = "sunglasses"
 
 
@@ -64,8 +65,13 @@ class _Draws:
 def read_simulated(settings: Simulation) -> Dataset:
     """The simulated subjects and their samples; `simulate` gives the vectors."""
     sizes = _group_sizes(settings)
-    if sum(sizes.values()) * _photos_each(settings) > MAX_SAMPLES:
-        raise OsrankError(f"that is over {MAX_SAMPLES:,} simulated images; lower dataset.scale")
+    images = sum(sizes.values()) * _photos_each(settings)
+    most = min(MAX_SAMPLES, MAX_VALUES // settings.dimension)
+    if images > most:
+        raise OsrankError(
+            f"that is {images:,} simulated images, and the limit at dataset.dimension="
+            f"{settings.dimension} is {most:,}; lower dataset.scale"
+        )
     samples = _samples(tuple(sizes.items()), settings.images, _photos_each(settings))
     note = "The data is simulated: there are no faces behind these figures."
     return Dataset(settings.kind, samples, notes=(note,), simulated=True)

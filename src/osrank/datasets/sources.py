@@ -1,73 +1,115 @@
 """Whatever a user hands to `enrol` or `identify`: photos, folders, a manifest or saved vectors."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from osrank.core.errors import OsrankError
+from osrank.core.errors import OsrankError, UnusableImageError
 from osrank.core.records import Dataset, Drop, Sample
 from osrank.datasets.folders import read_folders
 from osrank.datasets.labels import clean_paths, read_landmarks
 from osrank.datasets.manifest import images_at, read_manifest
 from osrank.datasets.photos import path_of, with_files_found
 from osrank.datasets.saved import read_saved
-from osrank.datasets.settings import Embeddings
-from osrank.datasets.vector_files import VECTOR_SUFFIXES
-from osrank.datasets.vector_tables import find_vector_header
+from osrank.datasets.settings import Embeddings, Source
+from osrank.datasets.vector_files import PICKLE_SUFFIXES, VECTOR_SUFFIXES, pickle_refusal
+from osrank.datasets.vector_tables import holds_vectors
 from osrank.files.discovery import FileLocator, find_images, list_files
-from osrank.files.images import FileImage
-from osrank.files.names import as_key
-from osrank.files.tables import find_header, read_table
+from osrank.files.images import FileImage, decode_image
+from osrank.files.names import as_key, suffix
+from osrank.files.tables import no_rows, read_table
+from osrank.files.workbooks import WORKBOOK_SUFFIXES
 
-_TABLES = (".csv", ".tsv", ".txt")
+_TABLES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+_ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".7z", ".rar")
 _NOBODY = "?"
 
 
-def read_source(path: Path, subject: str | None = None) -> Dataset:
+def read_source(given: os.PathLike[str] | str, subject: str | None = None) -> Dataset:
     """Faces to enrol. `subject` names all of them, whatever their folders or labels say."""
-    name = as_key(subject.strip()) if subject is not None else None
+    source = as_source(given)
+    path, name = source.path, as_key(subject.strip()) if subject is not None else None
     if name == "":
         raise OsrankError("the subject's name is empty; give one after --subject")
     if _holds_vectors(path):
-        return read_saved(Embeddings(path=path), name)
+        return _saved(source, name)
     if name is not None:
-        photos = read_probes(path)
+        photos = read_probes(source)
         samples = [replace(s, key=_key_under(name, s, path), subject=name) for s in photos.samples]
         return replace(photos, samples=samples)
     if _is_table(path):
-        return with_files_found(read_manifest(path, "manifest"))
-    if path.is_file() or not any("/" in file for file in list_files(path)[0]):
+        listed = read_manifest(path, "manifest", source.root, _columns(source), source.date_order)
+        return with_files_found(listed)
+    if path.is_file():
+        _require_photo(path)
+        raise OsrankError(f"{path} does not say whose face it holds; add --subject NAME")
+    if not source.subject_from and not any("/" in file for file in list_files(path)[0]):
         _photos(path)  # an empty folder gets its own message
         raise OsrankError(
-            f"{path} does not say whose face it holds; add --subject NAME, "
-            "or give a folder with a folder for each subject"
+            f"{path} has no folder for each subject; add --subject NAME if its photos all show "
+            "one person, or dataset.subject_from=auto if they are named after their subjects"
         )
-    return read_folders(path, "folders")
+    return read_folders(path, "folders", source.subject_from or "folder")
 
 
-def read_probes(path: Path) -> Dataset:
-    """Faces to identify, without subjects. A photo's key is its path, starting from `path`."""
-    if _holds_vectors(path):
-        saved = read_saved(Embeddings(path=path), _NOBODY)
+def read_probes(given: os.PathLike[str] | str) -> Dataset:
+    """Faces to identify, without subjects. A photo's key is its path, starting from `given`."""
+    source = as_source(given)
+    if _holds_vectors(source.path):
+        saved = _saved(source, _NOBODY)
         in_file_order = sorted(saved.samples, key=lambda sample: sample.row)
         return replace(saved, samples=[replace(s, subject="") for s in in_file_order], notes=())
-    return _listed_photos(path) if _is_table(path) else _photos(path)
+    return _listed_photos(source) if _is_table(source.path) else _photos(source.path)
+
+
+def as_source(given: os.PathLike[str] | str) -> Source:
+    return given if isinstance(given, Source) else Source(path=Path(given))
+
+
+def _saved(source: Source, subject: str | None) -> Dataset:
+    shared = source.model_dump(include=set(Embeddings.model_fields), exclude_none=True)
+    return read_saved(Embeddings(**shared), subject)
+
+
+def _columns(source: Source) -> dict[str, str]:
+    return {str(ours): theirs for ours, theirs in source.columns.items()}
+
+
+def _require_photo(path: Path) -> None:
+    try:
+        decode_image(FileImage(path).read())
+    except UnusableImageError as error:
+        raise OsrankError(
+            f"cannot use {path} ({error.reason}); give photos, a folder of them, a manifest "
+            f"({', '.join(_TABLES)}) or saved vectors (.npz, .npy, .pt, .parquet)"
+        ) from error
 
 
 def _photos(path: Path) -> Dataset:
     files, drops = find_images(path) if path.is_dir() else ([path], [])
     if not files:
+        for drop in drops:
+            if suffix(drop.name) in PICKLE_SUFFIXES:
+                raise pickle_refusal(path / drop.name)
+            if suffix(drop.name) in VECTOR_SUFFIXES:
+                raise OsrankError(
+                    f"{path} holds no images; to read a file in it, such as {path / drop.name}, "
+                    "give that file instead"
+                )
         raise OsrankError(f"{path} holds no images or saved vectors; check the path")
     samples = [Sample(as_key(str(file)), "", FileImage(file.absolute())) for file in files]
     return Dataset("photos", samples, drops)
 
 
-def _listed_photos(path: Path) -> Dataset:
+def _listed_photos(source: Source) -> Dataset:
     """A missing file stays a sample here, so that it is reported when it cannot be read."""
-    table, locator = read_table(path, ["path"]), FileLocator()
+    table, locator = read_table(source.path, ["path"], _columns(source)), FileLocator()
+    if not len(table):
+        raise no_rows(source.path)
     keys, points = clean_paths(table["path"]), read_landmarks(table)
-    samples, drops = {}, []
-    for row, (key, image) in enumerate(zip(keys, images_at(keys, path.parent), strict=True)):
+    samples, drops, images = {}, [], images_at(keys, source.root or source.path.parent)
+    for row, (key, image) in enumerate(zip(keys, images, strict=True)):
         if not key or key in samples:
             drops.append(Drop("row", table.where(row), "listed twice" if key else "no path"))
         else:
@@ -91,17 +133,14 @@ def _holds_vectors(path: Path) -> bool:
         photos, others = list_files(path)
         return not photos and _any_vectors([drop.name for drop in others])
     if _is_table(path):
-        is_csv = path.suffix.lower() in VECTOR_SUFFIXES
-        return is_csv and (find_vector_header(path) is not None or _is_bare_numbers(path))
-    return path.suffix.lower() in VECTOR_SUFFIXES
+        return path.suffix.lower() in VECTOR_SUFFIXES and holds_vectors(path)
+    if path.suffix.lower() in _ARCHIVES:
+        raise OsrankError(f"{path} is an archive; unpack it, and give the folder")
+    return path.suffix.lower() in (*VECTOR_SUFFIXES, *PICKLE_SUFFIXES)
 
 
 def _any_vectors(names: Sequence[str]) -> bool:
     return any(name.lower().endswith((".npy", ".npz")) for name in names)
-
-
-def _is_bare_numbers(path: Path) -> bool:
-    return find_header(path, ["path"]) is None and find_header(path, ["subject"]) is None
 
 
 def _is_table(path: Path) -> bool:

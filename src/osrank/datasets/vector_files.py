@@ -1,5 +1,6 @@
 """The file formats of saved vectors. None of them may run pickled code."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,9 +11,10 @@ import numpy as np
 
 from osrank.core.arrays import Mask, Vectors
 from osrank.core.errors import OsrankError
-from osrank.datasets.vector_tables import read_csv_arrays, read_parquet_arrays
+from osrank.datasets.vector_tables import VECTOR_NAMES, read_parquet_arrays, read_table_arrays
 from osrank.files.discovery import require_file
 from osrank.files.tables import Table, column_name
+from osrank.files.workbooks import WORKBOOK_SUFFIXES
 
 Array = np.ndarray[Any, Any]
 
@@ -31,8 +33,11 @@ LABEL_NAMES = {
     "condition": ("condition",),
     "role": ("role",),
 }
-_VECTOR_NAMES = ("embedding", "embeddings", "embs", "features", "feats", "vectors", "vector")
 _FLIPPED, _PRESENT = "embs_f", "has_embedding"
+UNNAMED = "unnamed"  # text given to `np.savez` without a name; it labels if nothing else does
+_SCORE_NAMES = re.compile(r"(.*_)?(scores?|sims?|similarit(y|ies)|dists?|distances?)(_matrix)?")
+_USUAL_WIDTHS = (64, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096)
+PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 
 
 @dataclass(frozen=True)
@@ -46,16 +51,24 @@ class VectorFile:
 def read_vector_file(path: Path, array: str | None, add_flipped: bool) -> VectorFile:
     """The matrix in a file, with whatever labels lie beside it there."""
     require_file(path)
+    if path.suffix.lower() in PICKLE_SUFFIXES:
+        raise pickle_refusal(path)
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         raise OsrankError(f"{path} is no known form of vectors; use one of {', '.join(_READERS)}")
     with reading(path):
         arrays = reader(path)
         names = {column_name(name): name for name in arrays}
-        vectors = as_matrix(arrays[_matrix_name(path, arrays, names, array)], path)
+        chosen = _matrix_name(path, arrays, names, array)
+        vectors = as_matrix(arrays[chosen], path)
+        if array is None:
+            _refuse_scores(path, chosen, vectors, alone=len(arrays) == 1)
         flipped = as_matrix(arrays[names[_FLIPPED]], path) if _FLIPPED in names else None
         columns = {ours: arrays[names[theirs]] for ours, theirs in label_columns(names).items()}
         present = _texts(arrays[names[_PRESENT]]) if _PRESENT in names else ["1"] * len(vectors)
+    unnamed = [a for name, a in arrays.items() if name.startswith("arr_") and a.dtype.kind in "US"]
+    if len(unnamed) == 1 and unnamed[0].size == len(vectors):
+        columns[UNNAMED] = unnamed[0]
     for name, column in {**columns, _PRESENT: np.array(present)}.items():
         if column.size != len(vectors):
             raise OsrankError(
@@ -67,6 +80,43 @@ def read_vector_file(path: Path, array: str | None, add_flipped: bool) -> Vector
     absent = np.array([text.lower() in ("false", "0") for text in present], bool)
     vectors, notes = with_flip(vectors, flipped, add_flipped, path)
     return VectorFile(vectors, labels, absent, notes)
+
+
+def pickle_refusal(path: Path) -> OsrankError:
+    return OsrankError(
+        f"{path} is a pickle, which osrank never opens because that could run code; load it in "
+        "Python and save it with numpy.savez('faces.npz', embedding=vectors, subject=names)"
+    )
+
+
+def _refuse_scores(path: Path, name: str, matrix: Vectors, alone: bool) -> None:
+    """Rows of scores are numbers like any vectors, and would give a report that means nothing."""
+    rows, width = matrix.shape
+    if _SCORE_NAMES.fullmatch(column_name(name)):
+        sign = f"its matrix is named {name!r}"
+    elif rows != width or rows < 3:
+        return
+    elif _compares_row_with_column(matrix):
+        sign = "its square matrix is symmetric, or stands out along the diagonal"
+    elif alone and width not in _USUAL_WIDTHS:
+        sign = f"its matrix is {rows:,} by {width:,}"
+    else:
+        return
+    raise OsrankError(
+        f"{path} seems to hold scores, not vectors: {sign}; give the vectors that were compared "
+        f"or, if these are vectors, add dataset.array={column_name(name)}"
+    )
+
+
+def _compares_row_with_column(matrix: Vectors) -> bool:
+    """All against all is symmetric, and a probe is most like the gallery image of its number."""
+    some = matrix[:256]
+    corner = some[:, : len(some)]
+    if np.allclose(corner, corner.T, rtol=1e-2, atol=1e-3, equal_nan=True):
+        return True
+    own = np.arange(len(some))
+    share = max(np.mean(some.argmax(axis=1) == own), np.mean(some.argmin(axis=1) == own))
+    return bool(share * len(some) >= max(6, len(some) / 4))
 
 
 def label_columns(names: Mapping[str, Any]) -> dict[str, str]:
@@ -125,12 +175,17 @@ def _matrix_name(
     if chosen:
         fitting = [name for plain, name in names.items() if plain == column_name(chosen)]
     else:
-        fitting = [names[plain] for plain in _VECTOR_NAMES if plain in names]
+        fitting = [names[plain] for plain in VECTOR_NAMES if plain in names]
         fitting = fitting or [n for n in arrays if arrays[n].ndim > 1 and _is_numeric(arrays[n])]
+    if not chosen and not fitting:
+        raise OsrankError(
+            f"{path} holds no matrix, only {', '.join(list(arrays)[:20]) or 'Python objects'}; "
+            "save the vectors as one matrix of numbers named 'embedding', with a row for each image"
+        )
     if len(fitting) != 1:
         raise OsrankError(
             f"cannot tell which of {', '.join(list(arrays)[:20]) or 'nothing'} in {path} holds "
-            "the vectors; name it with dataset.array=NAME"
+            "the vectors; name it with dataset.array=NAME, or save it alone as 'embedding'"
         )
     return fitting[0]
 
@@ -157,7 +212,7 @@ def _read_numpy(path: Path) -> Mapping[str, Array]:
     loaded = np.load(path, allow_pickle=False)
     if isinstance(loaded, np.ndarray):
         return {"embedding": loaded}
-    wanted = {name for names in LABEL_NAMES.values() for name in names} | set(_VECTOR_NAMES)
+    wanted = {name for names in LABEL_NAMES.values() for name in names} | set(VECTOR_NAMES)
     arrays = {}
     with loaded:
         for name in loaded:
@@ -166,7 +221,7 @@ def _read_numpy(path: Path) -> Mapping[str, Array]:
             except ValueError:  # Python objects, which matter only if the array is needed
                 if column_name(name) in wanted:
                     raise
-    return arrays
+    return _by_name(arrays, path)
 
 
 def _read_torch(path: Path) -> Mapping[str, Array]:
@@ -181,10 +236,17 @@ def _read_torch(path: Path) -> Mapping[str, Array]:
     loaded = torch.load(path, map_location="cpu", weights_only=True)
     if not isinstance(loaded, dict):
         return {"embedding": plain(loaded)}
-    arrays = {str(name): plain(value) for name, value in loaded.items()}
-    named = any(column_name(name) in _VECTOR_NAMES for name in arrays)
-    if named or not all(a.dtype.kind == "f" and a.squeeze().ndim == 1 for a in arrays.values()):
+    return _by_name({str(name): plain(value) for name, value in loaded.items()}, path)
+
+
+def _by_name(arrays: Mapping[str, Array], path: Path) -> Mapping[str, Array]:
+    """A vector under each image's name becomes a matrix and its paths; any other file stays."""
+    named = any(column_name(name) in VECTOR_NAMES for name in arrays)
+    each = all(a.dtype.kind == "f" and a.squeeze().ndim == 1 for a in arrays.values())
+    if named or not each or not arrays:
         return arrays
+    if all(name.startswith("arr_") for name in arrays):
+        return {"embedding": stacked(arrays, path)}
     return {"embedding": stacked(arrays, path), "path": np.array(list(arrays))}
 
 
@@ -205,8 +267,7 @@ _READERS: dict[str, Callable[[Path], Mapping[str, Array]]] = {
     ".npy": _read_numpy,
     ".pt": _read_torch,
     ".pth": _read_torch,
-    ".csv": read_csv_arrays,
-    ".tsv": read_csv_arrays,
+    **dict.fromkeys((".csv", ".tsv", *WORKBOOK_SUFFIXES), read_table_arrays),
     ".parquet": read_parquet_arrays,
 }
 VECTOR_SUFFIXES = frozenset(_READERS)

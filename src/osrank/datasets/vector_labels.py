@@ -6,15 +6,16 @@ from pathlib import Path
 
 from osrank.core.errors import OsrankError
 from osrank.datasets.assembly import relative_keys
-from osrank.datasets.labels import clean_paths, clean_subjects, subjects_from_paths
+from osrank.datasets.labels import clean_paths, clean_subjects
 from osrank.datasets.photos import NameIndex
 from osrank.datasets.settings import SubjectRule
-from osrank.datasets.vector_files import LABEL_NAMES, label_columns
+from osrank.datasets.subjects import is_subjects_own, subjects_from_paths
+from osrank.datasets.vector_files import LABEL_NAMES, UNNAMED, label_columns
 from osrank.files.discovery import IMAGE_SUFFIXES, without_extension
 from osrank.files.names import parent_name
 from osrank.files.numbers import plain_id
-from osrank.files.rows import likely_delimiter, read_plain_rows
-from osrank.files.tables import Table, find_header, read_table, table_of
+from osrank.files.rows import likely_split, read_plain_rows
+from osrank.files.tables import Table, find_headers, read_table, table_of
 
 _EXTENSIONS = "|".join(re.escape(extension) for extension in sorted({*IMAGE_SUFFIXES, ".npy"}))
 _PATH_AND_LABEL = re.compile(rf"(.*?(?:{_EXTENSIONS}))(?: (.*))?", re.IGNORECASE)
@@ -24,8 +25,10 @@ def with_label_file(own: Table, path: Path | None, rule: SubjectRule) -> Table:
     """A file's own labels, completed from `path` or else from a list of the same name."""
     own = _settle_name(own)
     if path is None and not {"key", "path", "subject"} & set(own.columns):
-        beside = (own.path.with_suffix(suffix) for suffix in (".txt", ".csv", ".lst"))
+        beside = (own.path.with_suffix(suffix) for suffix in (".txt", ".csv", ".lst", ".xlsx"))
         path = next((file for file in beside if file != own.path and file.is_file()), None)
+        if path is None and UNNAMED in own:
+            return _settle_name(replace(own, columns={**own.columns, "name": own[UNNAMED]}))
     if path is None:
         return own
     given = _settle_name(read_label_list(path))
@@ -56,7 +59,8 @@ def keys_and_subjects(
     elif names is None:
         raise OsrankError(
             f"{labels.path} does not say whose vectors it holds; give a list with a line "
-            "'path subject' for each as dataset.labels=FILE, or beside it under the same name"
+            f"'path subject' for each as dataset.labels=FILE, or save that list as "
+            f"{labels.path.with_suffix('.txt')}"
         )
     else:
         subjects = _subjects_in(names, rule)
@@ -76,12 +80,11 @@ def keys_and_subjects(
 def read_label_list(path: Path) -> Table:
     """A table with a header, or lines of `path` or `path subject`."""
     for name in (n for ours in ("key", "path", "subject", "name") for n in LABEL_NAMES[ours]):
-        header = find_header(path, [name], blanks=False)
-        if header:
+        if find_headers(path, [name], blanks=False):
             table = read_table(path, [name])
             named = label_columns(table.columns)
             return replace(table, columns={ours: table[theirs] for ours, theirs in named.items()})
-    blanks = likely_delimiter(path) == " "
+    blanks = likely_split(path) == " "
     rows = [(line, _split(cells) if blanks else cells) for line, cells in read_plain_rows(path)]
     labelled = any(len(cells) > 1 for _, cells in rows)
     for line, cells in rows:
@@ -103,7 +106,9 @@ def _subjects_in(paths: list[str], rule: SubjectRule) -> list[str]:
     """One folder for all is a subject's own, unless the names in it start with their subjects."""
     keys = relative_keys(paths)
     flat = not any("/" in key for key in keys) and keys != paths
-    if flat and (rule == "folder" or (rule == "auto" and not all("_" in key for key in keys))):
+    if flat and (
+        rule == "folder" or (rule == "auto" and is_subjects_own(parent_name(paths[0]), keys))
+    ):
         return [parent_name(path) for path in paths]
     return subjects_from_paths(keys, rule)
 

@@ -1,4 +1,4 @@
-"""Vectors in CSV and Parquet tables: in numbered columns (`f0`, `f1` ...) or in one cell."""
+"""Vectors in CSV, workbooks and Parquet: in numbered columns (`f0`, `f1` ...) or in one cell."""
 
 import re
 from collections import defaultdict
@@ -13,28 +13,30 @@ import numpy as np
 from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
 from osrank.files.numbers import parse_numbers
-from osrank.files.rows import DELIMITERS, Row, opening_rows, read_plain_rows
-from osrank.files.tables import column_name, rows_below
+from osrank.files.rows import Row, Split, opening_rows, read_plain_rows, require_one_sheet, splits
+from osrank.files.tables import column_name, find_headers, no_rows, rows_below
 
 Array = np.ndarray[Any, Any]
+
+VECTOR_NAMES = ("embedding", "embeddings", "embs", "features", "feats", "vectors", "vector")
 
 _NUMBERED = re.compile(r"(\D*?)_?([0-9]{1,6})")
 _NUMBER = re.compile(r"[-+−]?[0-9.,]+(e[-+]?[0-9]+)?", re.IGNORECASE)
 _LIST = re.compile(r"(?:array\(|tensor\()?\[(.*)\].*", re.DOTALL)
 
 
-def read_csv_arrays(path: Path) -> dict[str, Array]:
+def read_table_arrays(path: Path) -> dict[str, Array]:
     """The vectors as a matrix, and each other column as text. Rows are converted as they come."""
-    found = find_vector_header(path)
+    found = _find_vector_header(path)
     if found is None:
         return _read_headless(path)
-    delimiter, header = found
+    split, header = found
     names = [column_name(heading) for heading in header[1]]
     wide = numbered_columns(names)
     others = sorted(set(range(len(names))) - set(wide))
     columns: list[list[Any]] = [[] for _ in others]
     vectors, lines = [], []
-    for line, cells in rows_below(path, delimiter, header):
+    for line, cells in rows_below(path, split, header):
         where = partial(_where, path, line)
         lines.append(line)
         if wide:
@@ -42,6 +44,8 @@ def read_csv_arrays(path: Path) -> dict[str, Array]:
         for column, index in zip(columns, others, strict=True):
             listed = None if wide else _LIST.fullmatch(cells[index])
             column.append(_listed_vector(listed[1], where) if listed else cells[index])
+    if not lines:
+        raise no_rows(path)
     arrays = {"embedding": _matrix(vectors, path, lines)} if wide else {}
     for column, index in zip(columns, others, strict=True):
         is_vectors = any(isinstance(cell, np.ndarray) for cell in column)
@@ -56,6 +60,8 @@ def read_parquet_arrays(path: Path) -> dict[str, Array]:
     import pyarrow.parquet as pq
 
     table = pq.read_table(path)
+    if not len(table):
+        raise no_rows(path)
     wide = numbered_columns([column_name(name) for name in table.column_names])
     arrays = {}
     for index, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
@@ -88,35 +94,44 @@ def numbered_columns(names: Sequence[str]) -> list[int]:
     return [index for _, index in run] if whole else []
 
 
-def find_vector_header(path: Path) -> tuple[str, Row] | None:
+def holds_vectors(path: Path) -> bool:
+    """Whether a table is one of vectors, and not one that lists photos."""
+    if _find_vector_header(path):
+        return True
+    if any(find_headers(path, [name]) for name in ("path", "subject")) or len(splits(path)) == 0:
+        return False
+    first = next(read_plain_rows(path), None)
+    return first is not None and _vector_start(first[1]) is not None
+
+
+def _find_vector_header(path: Path) -> tuple[Split, Row] | None:
     """The row that numbers its columns, or the one above the first list in a cell."""
-    candidates: list[tuple[int, str, Row]] = []
-    for delimiter in DELIMITERS:
-        rows = [row for row in opening_rows(path, delimiter) if len(row[1]) > 1]
-        for row, below in pairwise(rows):
+    candidates: list[tuple[Split, Row]] = []
+    for split in splits(path):
+        rows = [row for row in opening_rows(path, split) if len(row[1]) > 1]
+        for row, (_, below) in pairwise([*rows, (0, [])]):
             if any(map(_LIST.fullmatch, row[1])):
                 break
+            names = [column_name(cell) for cell in row[1]]
             plain = not any(re.search(r"\d[.,]\d", cell) for cell in row[1])
-            numbered = plain and numbered_columns([column_name(cell) for cell in row[1]])
-            if numbered or any(map(_LIST.fullmatch, below[1])):
-                candidates.append((len(row[1]), delimiter, row))
+            alone = len(rows) == 1 and any(name in VECTOR_NAMES for name in names)
+            if (plain and numbered_columns(names)) or any(map(_LIST.fullmatch, below)) or alone:
+                candidates.append((split, row))
                 break
-    return max(candidates)[1:] if candidates else None
+    require_one_sheet(path, (split for split, _ in candidates))
+    return max(candidates, key=lambda found: len(found[1][1]), default=None)
 
 
 def _read_headless(path: Path) -> dict[str, Array]:
     """Rows of numbers, each perhaps after a path, or a path and a subject."""
-    rows = read_plain_rows(path)
     texts: list[list[str]] = []
-    vectors, lines = [], []
-    for line, cells in rows:
-        if not texts:
-            start = next((i for i, cell in enumerate(cells) if _is_fraction(cell)), len(cells))
-            if start > 2 or len(cells) - start < 2:
-                raise OsrankError(
-                    f"{path}, line {line}: no vector found; name its columns f0, f1 ... "
-                    'or put it in one cell as "[0.1, 0.2, ...]"'
-                )
+    vectors, lines, start = [], [], None
+    for line, cells in read_plain_rows(path):
+        if start is None and (start := _vector_start(cells)) is None:
+            raise OsrankError(
+                f"{path}, line {line}: no vector found; name its columns f0, f1 ... "
+                'or put it in one cell as "[0.1, 0.2, ...]"'
+            )
         lines.append(line)
         texts.append(cells[:start])
         vectors.append(_vector(cells[start:], partial(_where, path, line)))
@@ -124,6 +139,11 @@ def _read_headless(path: Path) -> dict[str, Array]:
     labels = [np.array(column) for column in zip(*texts, strict=True)]
     names = ("path", "subject") if len(labels) == 2 else ("name",)
     return arrays | dict(zip(names, labels, strict=False))
+
+
+def _vector_start(cells: Sequence[str]) -> int | None:
+    start = next((i for i, cell in enumerate(cells) if _is_fraction(cell)), len(cells))
+    return start if start <= 2 <= len(cells) - start else None
 
 
 def _is_fraction(cell: str) -> bool:

@@ -40,7 +40,10 @@ def hub_file(repo: str, filename: str, sha256: str | None = None) -> Path:
             ) from error
     path = Path(found)
     if sha256 and file_digest(path) != sha256:
-        raise OsrankError(f"{path} does not have the expected SHA-256; delete it and try again")
+        # The hub's cache links each name to a blob, and would only link the damaged blob again.
+        raise OsrankError(
+            f"{path.resolve()} does not have the expected SHA-256; delete it and try again"
+        )
     return path
 
 

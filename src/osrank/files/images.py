@@ -108,15 +108,6 @@ def decode_image(data: bytes) -> Pixels:
         raise UnusableImageError(_DAMAGED, str(error)) from error
 
 
-def is_image(path: Path) -> bool:
-    """Whether a file decodes as an image."""
-    try:
-        decode_image(FileImage(path).read())
-    except UnusableImageError:
-        return False
-    return True
-
-
 def _has_image_signature(data: bytes) -> bool:
     return data.startswith((_JPEG_START, b"\x89PNG")) or data[4:12] in _HEIF_BRANDS
 

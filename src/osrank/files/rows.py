@@ -1,20 +1,22 @@
-"""Splitting a text file into rows of cells, however a spreadsheet or an editor saved it."""
+"""Splitting a text file or a workbook into rows of cells, however it was saved."""
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
 from osrank.core.errors import OsrankError
 from osrank.files.discovery import require_file
+from osrank.files.workbooks import is_workbook, read_sheets
 
 MAX_ROW_LENGTH = 2**20  # characters; 4,096 numbers at full precision take a tenth of it
 DELIMITERS = ("\t", ";", "|", ",")  # the comma comes last, as it may be a decimal mark
 OPENING_ROWS = 50  # how far down a header may be
 
 Row = tuple[int, list[str]]  # its line number and its cells
+Split = str | int  # one way to read a file: the delimiter of text, or the number of a sheet
 
 _END = "\0"  # follows the last line; only an unclosed quote draws it into a cell
 _FORCED_TEXT = re.compile(r'="(.*)"')  # how a CSV makes a spreadsheet keep leading zeros
@@ -27,8 +29,34 @@ class _QuoteError(OsrankError):
     """The quotes do not pair up, at least with this delimiter."""
 
 
-def read_rows(path: Path, delimiter: str) -> Iterator[Row]:
+def splits(path: Path) -> Sequence[Split]:
+    """The ways in which a file may hold a table, apart from text with blanks between its cells."""
+    return range(len(read_sheets(path))) if is_workbook(path) else DELIMITERS
+
+
+def require_one_sheet(path: Path, found: Iterable[Split]) -> None:
+    """Refuse to choose among sheets that all hold a table, since the others would be lost."""
+    sheets = sorted({split for split in found if isinstance(split, int)})
+    if len(sheets) > 1:
+        names = " and ".join(repr(list(read_sheets(path))[sheet]) for sheet in sheets)
+        raise OsrankError(
+            f"{path} has a table on each of the sheets {names}; "
+            "join them on one sheet, or hide all but one"
+        )
+
+
+def read_rows(path: Path, split: Split) -> Iterator[Row]:
     """The rows that are not empty, with trimmed cells. `" "` stands for any run of blanks."""
+    return _sheet_rows(path, split) if isinstance(split, int) else _text_rows(path, split)
+
+
+def _sheet_rows(path: Path, sheet: int) -> Iterator[Row]:
+    for line, raw in enumerate(list(read_sheets(path).values())[sheet], 1):
+        if any(cells := [cell.strip(_INVISIBLE) for cell in raw]):
+            yield line, cells
+
+
+def _text_rows(path: Path, delimiter: str) -> Iterator[Row]:
     lines = _lines(path)
     if delimiter == " ":
         lines = (line.strip().replace("\t", " ").replace("\xa0", " ") for line in lines)
@@ -53,15 +81,20 @@ def read_rows(path: Path, delimiter: str) -> Iterator[Row]:
 
 def read_plain_rows(path: Path) -> Iterator[Row]:
     """The rows of a file with no header and no comments (`#`), without empty cells at the end."""
-    for line, cells in read_rows(path, likely_delimiter(path)):
+    for line, cells in read_rows(path, likely_split(path)):
         while not cells[-1]:
             cells.pop()
         if not cells[0].startswith(("#", "sep=")):
             yield line, cells
 
 
-def likely_delimiter(path: Path) -> str:
-    """The first delimiter that splits half of the opening rows or more; else blanks."""
+def likely_split(path: Path) -> Split:
+    """The one sheet, or the first delimiter that splits half of the opening rows; else blanks."""
+    if is_workbook(path):
+        if not splits(path):
+            raise OsrankError(f"{path} is empty; check that it is the right file")
+        require_one_sheet(path, splits(path))
+        return 0
     for delimiter in DELIMITERS:
         widths = [len(cells) for _, cells in opening_rows(path, delimiter)]
         if widths and 2 * sum(width > 1 for width in widths) >= len(widths):
@@ -69,11 +102,11 @@ def likely_delimiter(path: Path) -> str:
     return " "
 
 
-def opening_rows(path: Path, delimiter: str) -> list[Row]:
+def opening_rows(path: Path, split: Split) -> list[Row]:
     """The first rows, as far as this delimiter, which may be the wrong one, can split them."""
     rows: list[Row] = []
     with suppress(_QuoteError):
-        rows.extend(islice(read_rows(path, delimiter), OPENING_ROWS))
+        rows.extend(islice(read_rows(path, split), OPENING_ROWS))
     return rows
 
 

@@ -9,13 +9,16 @@ from pathlib import Path
 from osrank.core.errors import OsrankError
 from osrank.files.names import as_key
 from osrank.files.rows import (
-    DELIMITERS,
     Row,
-    likely_delimiter,
+    Split,
+    likely_split,
     opening_rows,
     read_plain_rows,
     read_rows,
+    require_one_sheet,
+    splits,
 )
+from osrank.files.workbooks import is_workbook
 
 _NUMBER = re.compile(r"[-+−]?[0-9.,]+([eE][-+]?[0-9]+)?|nan")
 
@@ -56,22 +59,27 @@ def read_table(
     """
     names = {column_name(theirs): ours for ours, theirs in (mapped or {}).items()}
     wanted = {name for name in required if name not in names.values()} | set(names)
-    found = find_header(path, wanted)
-    if found is None:
-        raise OsrankError(_missing_columns(path, wanted, mappable=mapped is not None))
-    delimiter, (start, headings) = found
+    found = find_headers(path, wanted)
+    if not found:
+        raise OsrankError(_missing_columns(path, wanted, None if mapped is None else names))
+    require_one_sheet(path, (split for split, _ in found))
+    split, (start, headings) = found[0]
     header = [
         names.get(name, "" if name in names.values() else name)
         for name in map(column_name, headings)
     ]
-    return table_of(path, header, rows_below(path, delimiter, (start, headings)))
+    return table_of(path, header, rows_below(path, split, (start, headings)))
+
+
+def no_rows(path: Path) -> OsrankError:
+    return OsrankError(f"{path} has a header but no rows; add a row for each image")
 
 
 def read_table_or_list(path: Path, names: Sequence[str]) -> Table:
     """A table with these columns, or a list with no header whose first columns are these."""
-    if find_header(path, names):
+    if find_headers(path, names):
         return read_table(path, names)
-    blanks = likely_delimiter(path) == " "
+    blanks = likely_split(path) == " "
     rows = read_plain_rows(path)
     # The last column is a number in each such list, and in no title or header.
     rows = dropwhile(
@@ -97,29 +105,31 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", as_key(heading).lower()).strip("_")
 
 
-def find_header(path: Path, names: Iterable[str], *, blanks: bool = True) -> tuple[str, Row] | None:
-    """The delimiter and the first row that holds all these column names."""
+def find_headers(
+    path: Path, names: Iterable[str], *, blanks: bool = True
+) -> list[tuple[Split, Row]]:
+    """The rows that hold all these column names, the likeliest header first, and how to split."""
     wanted = set(names)
     headers = [
-        (delimiter, row)
-        for delimiter in [*reversed(DELIMITERS), *[" "] * blanks]
-        for row in opening_rows(path, delimiter)
+        (split, row)
+        for split in [*reversed(splits(path)), *[" "] * (blanks and not is_workbook(path))]
+        for row in opening_rows(path, split)
         if wanted <= set(map(column_name, row[1]))
     ]
     # A title such as "Path, subject and date" may hold the names too, but blanks rarely delimit.
-    return min(headers, key=lambda h: (h[0] == " ", -len(h[1][1]), h[1][0]), default=None)
+    return sorted(headers, key=lambda h: (h[0] == " ", -len(h[1][1]), h[1][0]))
 
 
-def rows_below(path: Path, delimiter: str, header: Row) -> Iterator[Row]:
+def rows_below(path: Path, split: Split, header: Row) -> Iterator[Row]:
     """The rows under a header, as wide as it is. Files joined end to end repeat the header."""
     start, headings = header
     width = len(headings)
-    for line, cells in dropwhile(lambda row: row[0] <= start, read_rows(path, delimiter)):
+    for line, cells in dropwhile(lambda row: row[0] <= start, read_rows(path, split)):
         if len(cells) != width:
             if any(cells[width:]):
                 raise OsrankError(
                     f"{path}, line {line} has {len(cells)} cells under {width} headings; "
-                    f"put quotes around any cell that holds {delimiter!r}"
+                    f"put quotes around any cell that holds {split!r}"
                 )
             cells = (cells + [""] * width)[:width]
         if cells != headings:
@@ -138,17 +148,21 @@ def table_of(path: Path, header: Sequence[str], rows: Iterable[Row]) -> Table:
         column = cells[index :: len(header)]
         if name and columns.setdefault(name, column) != column:
             raise OsrankError(f"{path} has two columns named {name!r}; rename or remove one")
-    return Table(path, columns, lines)
+    return Table(path, columns, lines, "row" if is_workbook(path) else "line")
 
 
-def _missing_columns(path: Path, wanted: set[str], mappable: bool) -> str:
-    rows = [cells for delimiter in DELIMITERS for _, cells in opening_rows(path, delimiter)]
+def _missing_columns(path: Path, wanted: set[str], ours: Mapping[str, str] | None) -> str:
+    """`ours` gives the names behind mapped headings, and is None if headings cannot be mapped."""
+    rows = [cells for split in splits(path) for _, cells in opening_rows(path, split)]
     if not rows:
         return f"{path} is empty; it needs a header with {', '.join(sorted(wanted))}"
     closest = max(rows, key=lambda row: (len(wanted & set(map(column_name, row))), len(row)))
     missing = sorted(wanted - set(map(column_name, closest)))
-    setting = ", or name yours as in dataset.columns.subject=NAME" if mappable else ""
+    fix = "add or correct the header"
+    if ours is not None:
+        settings = (f"dataset.columns.{ours.get(name, name)}=NAME" for name in missing)
+        fix += f", or name your own heading with {' '.join(settings)}"
     return (
         f"{path} has no column {' or '.join(map(repr, missing))}, only "
-        f"{', '.join(closest)[:200]!r}; correct the header{setting}"
+        f"{', '.join(closest)[:200]!r}; {fix}"
     )

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ def read_labelled(sources: Sequence[Source], subject: str | None) -> list[Datase
     if subject is None and any(isinstance(source, bytes | np.ndarray) for source in sources):
         raise OsrankError("a photo or vector in memory has no name; give it a subject")
     return [
-        read_source(Path(source).expanduser(), subject)
+        read_source(source, subject)
         if isinstance(source, str | os.PathLike)
         else _in_memory(source, index, subject or "")
         for index, source in enumerate(sources)
@@ -37,7 +36,7 @@ def read_labelled(sources: Sequence[Source], subject: str | None) -> list[Datase
 def read_unlabelled(sources: Sequence[Source]) -> list[Dataset]:
     """Probes or strangers."""
     return [
-        read_probes(Path(source).expanduser())
+        read_probes(source)
         if isinstance(source, str | os.PathLike)
         else _in_memory(source, index, "")
         for index, source in enumerate(sources)

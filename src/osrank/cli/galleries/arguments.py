@@ -5,12 +5,13 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from osrank.core.errors import OsrankError
 
 if TYPE_CHECKING:
     from osrank.core.settings import Choice
+    from osrank.datasets.settings import Source
     from osrank.experiments.settings import RunSettings
     from osrank.gallery.gallery import Gallery
 
@@ -24,10 +25,39 @@ def add_face_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def split_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:
+def split_overrides(words: Sequence[str]) -> tuple[list["Source"], list[str]]:
     """Paths, and KEY=VALUE overrides. A word that names an existing file is a path."""
     overrides = [word for word in words if _OVERRIDE.match(word) and not os.path.lexists(word)]
-    return [word for word in words if word not in overrides], overrides
+    return with_settings([word for word in words if word not in overrides], overrides), overrides
+
+
+def with_settings(
+    paths: Sequence[str | os.PathLike[str]], overrides: Sequence[str]
+) -> list["Source"]:
+    """The paths with the `dataset.` overrides, which mean what they do in `osrank run`."""
+    from pydantic import ValidationError
+
+    from osrank.datasets.settings import Source
+
+    names = [name for name in Source.model_fields if name != "path"]
+    settings: dict[str, Any] = {"columns": {}}
+    for override in overrides:
+        if group_of(override) == "dataset":
+            key, _, value = override.lstrip("+").removeprefix("dataset.").partition("=")
+            name, _, column = key.partition(".")
+            if name not in names or bool(column) != (name == "columns"):
+                known = ", ".join(f"dataset.{name}" for name in names)
+                raise OsrankError(
+                    f"{override} is neither a file nor a setting of this command, which tells a "
+                    f"source's kind by itself; it takes {known.replace('columns', 'columns.NAME')}"
+                )
+            (settings["columns"] if column else settings)[column or name] = value
+    try:
+        return [Source(path=Path(path), **settings) for path in paths]
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"][:2]))
+        raise OsrankError(f"dataset.{key}: {first['msg']}") from None
 
 
 def open_gallery(folder: Path, overrides: Sequence[str]) -> "Gallery":
@@ -35,6 +65,7 @@ def open_gallery(folder: Path, overrides: Sequence[str]) -> "Gallery":
     from osrank.gallery.gallery import Gallery
 
     gallery = Gallery(folder)
+    overrides = [override for override in overrides if group_of(override) != "dataset"]
     if not overrides:
         return gallery
     named, recipe = {group_of(override) for override in overrides}, gallery.recipe
