@@ -1,5 +1,6 @@
 import csv
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import cv2
 import numpy as np
@@ -7,8 +8,9 @@ import pytest
 
 from osrank.align import yunet
 from osrank.align.aligners import load_aligner
-from osrank.align.faces import central
+from osrank.align.faces import central, largest
 from osrank.align.settings import Box, Yunet
+from osrank.align.warping import roll
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import file_digest
 from osrank.files.images import decode_image
@@ -44,6 +46,25 @@ def enlarged(image, times):
     return cv2.resize(image, None, fx=times, fy=times, interpolation=cv2.INTER_CUBIC)
 
 
+def turned(image, angle):
+    """A square photo turned anticlockwise, and the matrix that takes its points along."""
+    side = len(image)
+    matrix = cv2.getRotationMatrix2D(((side - 1) / 2, (side - 1) / 2), angle, 1)
+    return cv2.warpAffine(image, matrix, (side, side), flags=cv2.INTER_CUBIC), matrix
+
+
+def central_face(aligner, image):
+    return aligner.find_one(image, partial(central, shape=image.shape))
+
+
+def scene(*placed):
+    """A 12-megapixel photo that holds the middle of each (photo, side, x, y)."""
+    canvas = np.full((3000, 4000, 3), 128, np.uint8)
+    for image, side, x, y in placed:
+        canvas[y : y + side, x : x + side] = cv2.resize(image[45:205, 45:205], (side, side))
+    return canvas
+
+
 def test_the_central_faces_landmarks(aligner, photos):
     for image, expected in photos:
         np.testing.assert_allclose(landmarks(aligner, image), expected, atol=0.02)
@@ -76,6 +97,84 @@ def test_a_far_face_in_a_large_photo(aligner, photos):
         scene[1400:1650, 1900:2150] = image
         errors.append(np.abs(landmarks(aligner, scene) - (1900, 1400) - expected).mean())
     assert np.mean(errors) < JITTER
+
+
+@pytest.mark.parametrize("angle", [-40, 60, 90, 135, 180, 270])
+def test_a_turned_face_is_found_once_with_its_true_landmarks(aligner, photos, angle):
+    errors = []
+    for image, upright in photos[:10]:
+        image, matrix = turned(image, angle)
+        faces = aligner.find(image)
+        face = central(faces, image.shape)
+        assert sum(map(face.overlaps, faces)) == 1
+        expected = upright @ matrix[:, :2].T + matrix[:, 2]
+        errors.append(np.abs(np.reshape(face.landmarks, (5, 2)) - expected).mean())
+    assert np.mean(errors) < JITTER + 1
+    assert max(errors) < 3 * JITTER
+
+
+def test_a_sideways_face_is_found_beside_an_upright_one(aligner, photos):
+    first, *others = (image[45:205, 45:205] for image, _ in photos[:9])
+    for other in others:
+        faces = sorted(aligner.find(np.hstack([first, np.rot90(other)])), key=lambda f: f.box)
+        assert (faces[0].turn, round(roll(faces[-1]) / 90)) == (0, -1)
+
+
+def test_profiles_and_poor_faces_are_not_turned_over(aligner, photos, shared):
+    profiles = sorted(shared.glob("cfp/images/*/profile*"))[400::12]
+    images = [decode_image(path.read_bytes()) for path in profiles]
+    for image, _ in photos[:12]:
+        images += [cv2.GaussianBlur(image, (0, 0), 6), cv2.resize(image, (60, 60))]
+    turns = np.abs([central_face(aligner, image).turn for image in images])
+    assert turns.max() < 60  # one of these profiles looks at the sky
+    assert np.count_nonzero(turns) <= 2
+
+
+@pytest.mark.parametrize(("angle", "times"), [(45, 1), (90, 1), (180, 1), (270, 5)])
+def test_a_box_is_cut_upright(weights, photos, angle, times):
+    def grey(image):
+        crop = box.crop(image, central_face(box, image))
+        return cv2.resize(crop, (14, 14), interpolation=cv2.INTER_AREA).mean(axis=2).ravel()
+
+    box = load_aligner(Box(weights=weights))
+    images = [enlarged(image, times) for image, _ in photos[:6]]
+    likeness = [np.corrcoef(grey(each), grey(turned(each, angle)[0]))[0, 1] for each in images]
+    assert np.mean(likeness) > 0.7
+
+
+def test_a_far_face_is_chosen_only_among_its_like(aligner, photos):
+    far, other = (photos[0][0], 66, 1967, 1467), photos[1][0]
+    for side, chosen in ((900, 1), (200, 0)):
+        image = scene(far, (other, side, 2900, 200))
+        faces = sorted(aligner.find(image), key=lambda face: face.box)
+        assert len(faces) == 2
+        assert central_face(aligner, image) == central(faces, image.shape) == faces[chosen]
+        assert aligner.find_one(image, largest) == faces[1]
+
+
+def test_a_close_up_is_found_beside_a_far_face_at_a_large_max_side(weights, photos):
+    image = scene((photos[0][0], 2900, 0, 0), (photos[1][0], 200, 3500, 200))
+    faces = load_aligner(Yunet(weights=weights, max_side=1400)).find(image)
+    assert sorted(face.size > 1500 for face in faces) == [False, True]
+
+
+def test_an_upright_photo_is_scanned_about_once(aligner, photos, monkeypatch):
+    pixels, scan = [], yunet.Network.scan
+    monkeypatch.setattr(
+        yunet.Network,
+        "scan",
+        lambda self, view: pixels.append(view.pixels.size) or scan(self, view),
+    )
+    for image, _ in photos:
+        central_face(aligner, image)
+    assert sum(pixels) < 1.3 * sum(image.size for image, _ in photos)
+
+
+def test_saved_galleries_keep_their_fingerprint_but_faces_are_found_again(aligner):
+    in_galleries = "624c5793bd8d19d00e7a54818235639113f90c8645c141abd67005b5bee4261c"
+    of_the_first_cache = "271c91cc81e76381dae06c4ca6c8bfeda0c2bc928b6e69868b6b2378a6c51837"
+    assert aligner.fingerprint == in_galleries
+    assert aligner.finding != of_the_first_cache
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 5000), (31, 17), (900, 700)])

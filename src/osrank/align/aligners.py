@@ -7,10 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from osrank.align.detection import Detector
-from osrank.align.faces import Face
+from osrank.align.detection import Search
+from osrank.align.faces import Choose, Face
 from osrank.align.settings import AlignSettings, Box, Detecting, Landmarks, NoAlign
 from osrank.align.warping import cut_box, square, template_matrix, warp_to_template
+from osrank.align.yunet import Network
 from osrank.core.arrays import Pixels
 from osrank.core.hashing import digest
 
@@ -34,11 +35,12 @@ class Aligner(ABC):
     def find(self, image: Pixels, sample_landmarks: Sequence[float] | None = None) -> list[Face]:
         """Every face in an RGB image."""
 
-    def find_foreground(
-        self, image: Pixels, sample_landmarks: Sequence[float] | None = None
-    ) -> list[Face]:
-        """Enough of them to choose the central or the largest, which can be quicker."""
-        return self.find(image, sample_landmarks)
+    def find_one(
+        self, image: Pixels, choose: Choose, sample_landmarks: Sequence[float] | None = None
+    ) -> Face | None:
+        """The central or the largest face, which can be quicker to find than all of them."""
+        faces = self.find(image, sample_landmarks)
+        return choose(faces) if faces else None
 
     def crop(self, image: Pixels, face: Face) -> Pixels:
         """A square crop: 224 pixels, but for smaller ready crops."""
@@ -50,20 +52,21 @@ class Aligner(ABC):
 
 class YunetAligner(Aligner):
     def __init__(self, settings: Detecting) -> None:
-        self._detector = Detector(settings)
+        self._settings, self._network = settings, Network(settings)
+        finding = digest("yunet", self._network.sha256, settings.threshold, settings.max_side)
         cropping = settings.model_dump(exclude=set(Detecting.model_fields))
-        super().__init__(self._detector.fingerprint, settings.kind, cropping)
+        super().__init__(finding, settings.kind, cropping)
 
     def find(self, image: Pixels, sample_landmarks: Sequence[float] | None = None) -> list[Face]:
-        return self._detector.detect(image, background=True)
+        return Search(self._network, self._settings, image).every()
 
-    def find_foreground(
-        self, image: Pixels, sample_landmarks: Sequence[float] | None = None
-    ) -> list[Face]:
-        return self._detector.detect(image, background=False)
+    def find_one(
+        self, image: Pixels, choose: Choose, sample_landmarks: Sequence[float] | None = None
+    ) -> Face | None:
+        return Search(self._network, self._settings, image).one(choose)
 
     def check(self) -> None:
-        self._detector.check()
+        self._network.check()
 
 
 class BoxAligner(YunetAligner):

@@ -1,107 +1,138 @@
-"""Every face in a photo of any size, near or far and any way up."""
+"""The faces in a photo of any size, near or far and any way up."""
 
 import math
 
-from osrank.align.faces import Face, background_size
+from osrank.align.faces import Choose, Face
 from osrank.align.settings import Detecting
 from osrank.align.turning import turn_upright
 from osrank.align.warping import View
 from osrank.align.yunet import Network
 from osrank.core.arrays import Pixels
-from osrank.core.hashing import digest
 
-# Box heights in pixels, as YuNet sees them. Outside the first and the last it starts to miss faces.
-_LEAST_FACE, _SMALL_FACE, _GOOD_FACE, _LARGE_FACE = 16, 80, 100, 300
-_SURE = 0.8  # the score that a face needs if it took more than the usual search to find
-
-
-class Detector:
-    """Safe to use from several threads. The weights are fetched and opened on first use."""
-
-    def __init__(self, settings: Detecting) -> None:
-        self._settings, self._network = settings, Network(settings)
-        self.fingerprint = digest(
-            "yunet", self._network.sha256, settings.threshold, settings.max_side
-        )
-
-    def check(self) -> None:
-        self._network.check()
-
-    def detect(self, image: Pixels, background: bool) -> list[Face]:
-        """Every face, once. Without `background`, those that `central` ignores may be missing."""
-        return _Search(self._network, self._settings, image).run(background)
+# Box heights in pixels, as YuNet sees them. It starts to miss faces beyond the first and the last.
+_LEAST_FACE, _SMALL_FACE, _GOOD_FACE, _LARGE_FACE, _GREATEST_FACE = 15, 80, 100, 300, 640
+_SURE = 0.8  # a face that scores less than this may be false, or the wrong way up
+_PLAIN = 0.87  # one that scores this is rarely either
 
 
-class _Search:
+class Search:
     """The faces of one photo, gathered over as few scans as it needs."""
 
     def __init__(self, network: Network, settings: Detecting, image: Pixels) -> None:
         self._network, self._threshold, self._image = network, settings.threshold, image
-        self._longest = max(image.shape[:2])
-        limit = settings.max_side
+        self._middle = (image.shape[1] - 1) / 2, (image.shape[0] - 1) / 2
+        longest, limit = max(image.shape[:2]), settings.max_side
         self._usual, self._near, self._far = (
-            min(1, side / self._longest) for side in (limit, limit // 2, limit * 2)
+            min(longest, side) / longest for side in (limit, limit // 2, limit * 2)
         )
         self._views: dict[float, View] = {}
+        self._scans: dict[tuple[float, int], list[Face]] = {}
         self._faces: list[Face] = []
 
-    def run(self, background: bool) -> list[Face]:
-        for scale in dict.fromkeys((self._usual, self._near, self._far)):
-            if self._is_worth(scale, background):
-                self._scan(scale, 0)
-        # YuNet misses many turned faces outright, so the photo itself may have to be turned.
-        turns = {round(face.turn / 90) % 4 for face in self._faces}
-        if all(face.score < _SURE for face in self._faces):
-            turns = {1, 2, 3}
-        for quarters in sorted(turns - {0}):
-            self._scan(self._usual, quarters)
-        for quarters in sorted({round(face.turn / 90) % 4 for face in self._faces} - {0}):
-            if self._is_worth(self._far, background):
-                self._scan(self._far, quarters)
+    def every(self) -> list[Face]:
+        self._gather(None)
         return self._faces
 
-    def _is_worth(self, scale: float, background: bool) -> bool:
-        if not self._faces:
-            return True
-        if scale < self._usual:
-            return False
-        wanted = 0 if background else background_size(self._faces, self._image.shape)
-        return scale > 1.25 * self._usual and wanted * self._usual < _LEAST_FACE - 1e-6
+    def one(self, choose: Choose) -> Face | None:
+        """The chosen face, without the work on faces that could not be chosen."""
+        seen = [self._refine(face, self._usual) for face in self._scan(self._usual, 0)]
+        if (
+            seen
+            and (face := choose(seen)).score >= max(_SURE, self._threshold)
+            and not self._other_scales([face], choose)
+            and not turn_upright(self._network, self._image, face, accepted=True)
+        ):
+            return face
+        self._gather(choose)
+        return choose(self._faces) if self._faces else None
 
-    def _scan(self, scale: float, quarters: int) -> None:
-        if scale not in self._views:
-            self._views[scale] = View.of(self._image, scale)
-        view = self._views[scale]
-        if quarters:
-            height, width = self._image.shape[:2]
-            size = view.pixels.shape[:2] if quarters % 2 else view.pixels.shape[1::-1]
-            view = view.turned(90 * quarters, ((width - 1) / 2, (height - 1) / 2), size)
+    def _gather(self, choose: Choose | None) -> None:
+        self._collect(self._usual, 0)
+        for scale in dict.fromkeys((self._near, self._far)):
+            if scale in self._other_scales(self._faces, choose):
+                self._collect(scale, 0)
+        # YuNet misses many turned faces outright, so the whole photo may have to be turned.
+        sure = any(face.score >= _SURE for face in self._faces)
+        for quarters in self._quarters() if sure else (1, 2, 3):
+            self._collect(self._usual, quarters)
+        self._faces = self._faces or self._best_turned_scan()
+        for quarters in self._quarters():
+            for scale in self._other_scales(self._faces, choose):
+                self._collect(scale, quarters)
+
+    def _best_turned_scan(self) -> list[Face]:
+        """The faces that the photo plainly shows once it is turned.
+
+        Small looks can fail on a dark or tightly cropped face that a whole scan sees well.
+        """
+        scans = [self._scan(self._usual, quarters) for quarters in (1, 2, 3)]
+        best = max(scans, key=lambda faces: faces[0].score if faces else 0)
+        return [face for face in best if face.score >= max(_PLAIN, self._threshold)]
+
+    def _quarters(self) -> list[int]:
+        """The quarter turns, other than none, at which faces have been found."""
+        return sorted({round(face.turn / 90) % 4 for face in self._faces} - {0})
+
+    def _other_scales(self, found: list[Face], choose: Choose | None) -> list[float]:
+        """Those that may show a wanted face that is too large or too small for the usual scale."""
+        if not found:
+            return [scale for scale in (self._near, self._far) if scale != self._usual]
+        scales = []
+        if min(self._views[self._usual].pixels.shape[:2]) > _GREATEST_FACE:
+            scales.append(self._near)
+        if self._far > 1.25 * self._usual and (not choose or self._may_lose(found, choose)):
+            scales.append(self._far)
+        return scales
+
+    def _may_lose(self, found: list[Face], choose: Choose) -> bool:
+        """Whether a face that the usual scan just missed, in the very middle, would be chosen."""
+        (x, y), size = self._middle, _LEAST_FACE / self._usual
+        missed = Face((x - size / 2, y - size / 2, size, size))
+        return choose([*found, missed]) is missed and not any(map(missed.overlaps, found))
+
+    def _collect(self, scale: float, quarters: int) -> None:
+        """The first upright scan to show faces is taken at its word. Any other must be sure."""
         first = not self._faces and not quarters
-        for seen in self._network.scan(view):
-            trusted = first and seen.score >= self._threshold
-            if not trusted and (
-                seen.size < _LEAST_FACE
-                or any(seen.overlaps(face) and face.score >= _SURE for face in self._faces)
-            ):
+        for seen in self._scan(scale, quarters):
+            accepted = first and seen.score >= self._threshold
+            known = any(face.score >= _SURE and face.overlaps(seen) for face in self._faces)
+            if not accepted and (known or seen.size < _LEAST_FACE):
                 continue
-            face = self._refine(seen, scale) if seen.score >= self._threshold else seen
-            turned = turn_upright(self._network, self._image, face)
+            face = self._refine(seen, scale)
+            faint = face.score < self._threshold
+            if faint and not first and scale != self._usual:
+                continue  # clutter gives too many of these to try turning each
+            turned = turn_upright(self._network, self._image, face, accepted)
             if turned and turned.score >= self._threshold:
                 self._add(turned)
-            elif trusted and not any(f.turn and f.overlaps(face) for f in self._faces):
+            elif accepted and not any(each.turn and each.overlaps(face) for each in self._faces):
                 self._faces.append(face)
-            elif not quarters and seen.score >= self._threshold and face.score >= _SURE:
+            elif not faint and not quarters and face.score >= _SURE:
                 self._add(face)
 
     def _add(self, face: Face) -> None:
+        """Of two sightings of one face the earlier stays, unless the later is turned and surer."""
         rivals = [other for other in self._faces if other.overlaps(face)]
         if all(face.turn and face.score > rival.score for rival in rivals):
             self._faces = [*(other for other in self._faces if other not in rivals), face]
 
+    def _scan(self, scale: float, quarters: int) -> list[Face]:
+        if scale not in self._views:
+            self._views[scale] = View.of(self._image, scale)
+        if (scale, quarters) not in self._scans:
+            view = self._views[scale]
+            if quarters:
+                size = view.pixels.shape[:2] if quarters % 2 else view.pixels.shape[1::-1]
+                view = view.turned(90 * quarters, self._middle, size)
+            self._scans[scale, quarters] = self._network.scan(view)
+        return self._scans[scale, quarters]
+
     def _refine(self, face: Face, scale: float) -> Face:
         """Look again, at a size that suits YuNet, at a face that it saw too small or too large."""
         shrunk_too_far = scale < 1 and face.size * scale < _SMALL_FACE
-        if face.turn or (not shrunk_too_far and face.size * scale <= _LARGE_FACE):
+        unsuited = shrunk_too_far or face.size * scale > _LARGE_FACE
+        lowest = self._threshold / 2 if scale > self._usual else self._threshold
+        if not unsuited or face.turn or face.score < lowest:
             return face
         view = View.around(self._image, face, face.size, min(1, _GOOD_FACE / face.size))
         again = [other for other in self._network.scan(view) if other.score >= self._threshold]

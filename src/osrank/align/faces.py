@@ -1,10 +1,8 @@
 """A face in an image, and the choice of one among several."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-
-_BACKGROUND_OF_PHOTO, _BACKGROUND_OF_LARGEST = 1 / 40, 1 / 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +28,11 @@ class Face:
         return max(self.box[2:])
 
     def overlaps(self, other: "Face") -> bool:
-        """Whether either box holds the middle of the other."""
-        return all(
-            abs(self.centre[axis] - other.centre[axis])
-            < max(self.box[2 + axis], other.box[2 + axis]) / 2
-            for axis in (0, 1)
-        )
+        """Whether the middle of one lies well inside the other, as no two real faces do."""
+        return math.dist(self.centre, other.centre) < 0.4 * max(self.size, other.size)
+
+
+Choose = Callable[[Sequence[Face]], Face]
 
 
 def turned_sides(width: float, height: float, turn: float) -> tuple[float, float]:
@@ -43,14 +40,13 @@ def turned_sides(width: float, height: float, turn: float) -> tuple[float, float
     return (height, width) if round(turn / 90) % 2 else (width, height)
 
 
-def background_size(faces: Sequence[Face], shape: Sequence[int]) -> float:
-    """The size under which a face is background: tiny in the photo, and beside the largest."""
-    return min(max(shape[:2]) * _BACKGROUND_OF_PHOTO, largest(faces).size * _BACKGROUND_OF_LARGEST)
-
-
 def central(faces: Sequence[Face], shape: Sequence[int]) -> Face:
-    """The face nearest the middle of an image of this shape, leaving the background aside."""
-    least, middle = background_size(faces, shape), (shape[1] / 2, shape[0] / 2)
+    """The face nearest the middle of an image of this shape (height, width, ...).
+
+    A face that is tiny both in the image and beside the largest is background, and is passed over.
+    """
+    least = min(max(shape[:2]) / 40, largest(faces).size / 4)
+    middle = shape[1] / 2, shape[0] / 2
     near = (face for face in faces if face.size >= least)
     return min(near, key=lambda face: math.dist(face.centre, middle))
 

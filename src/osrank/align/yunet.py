@@ -21,7 +21,7 @@ HUB_FILE = "face_detection_yunet_2023mar.onnx"
 HUB_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 
 _WHERE = f"set align.weights to {HUB_FILE}, from the hub ({HUB_REPOSITORY}) or opencv/opencv_zoo"
-_FAINT = 0.3  # a sideways face often scores little more than this
+_FAINT = 0.15  # a sideways face often scores little more than this
 
 
 class Network:

@@ -110,8 +110,8 @@ class Locator:
             image = decode_image(data)
         except UnusableImageError as error:
             return _failed(error.reason)
-        faces = self._aligner.find_foreground(image, sample.landmarks)
-        return _found(central(faces, image.shape)) if faces else _failed(self._aligner.failure)
+        face = self._aligner.find_one(image, partial(central, shape=image.shape), sample.landmarks)
+        return _found(face) if face else _failed(self._aligner.failure)
 
     def _read(self, sample: Sample, content: bytes) -> bytes:
         """The encoded photo, provided that it is the one that its results will be filed under."""

@@ -1,5 +1,6 @@
 """Which faces of a photo count, and how their crops are kept."""
 
+from functools import partial
 from typing import Literal
 
 import cv2
@@ -29,11 +30,11 @@ def find_faces(sample: Sample, aligner: Aligner, choice: FaceChoice) -> tuple[Pi
     """The photo and its faces from left to right, or the chosen one. Raises UnusableImageError."""
     assert sample.image is not None
     image = decode_image(sample.image.read())
-    find = aligner.find_foreground if choice else aligner.find
-    faces = find(image, sample.landmarks)
-    if faces and choice:
-        faces = [central(faces, image.shape) if choice == "central" else largest(faces)]
-    return image, sorted(faces, key=lambda face: face.box)
+    if not choice:
+        return image, sorted(aligner.find(image, sample.landmarks), key=lambda face: face.box)
+    choose = partial(central, shape=image.shape) if choice == "central" else largest
+    face = aligner.find_one(image, choose, sample.landmarks)
+    return image, [face] if face else []
 
 
 def dominant(faces: list[Face], shape: tuple[int, ...]) -> Face | None:
