@@ -12,7 +12,7 @@ from osrank.core.hashing import digest
 SOURCE = Path(__file__).resolve().parents[1]
 
 # The libraries whose versions can change a number. Some come in several builds.
-_PIXELS = r"numpy|scipy|torch|pillow.*|pi.heif|opencv.*|onnxruntime.*|albu(mentations|core)"
+_PIXELS = r"numpy|scipy|torch|pillow.*|opencv.*|onnx.*|albu(mentations|core)"
 _TRAINING = r"(pytorch.)?lightning|torchmetrics"
 
 
