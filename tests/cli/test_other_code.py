@@ -107,6 +107,8 @@ def test_vectors_are_made_again_only_if_their_own_code_changed(
     change(name)
     open_fake(samples, matcher).vectors(samples, [Original()], seed=0)
     assert matcher.embedded == (6 if again else 3)
+    found_again = name in ("align/warping.py", "onnxruntime-gpu")
+    assert len(list(empty_cache.rglob("faces-*.sqlite"))) == 1 + found_again
 
 
 def test_a_tuning_is_made_again_only_if_its_own_code_changed(tmp_path, shared, change):

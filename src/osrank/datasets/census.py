@@ -40,12 +40,13 @@ def usable_samples(dataset: Dataset, samples: Sequence[Sample]) -> tuple[list[Sa
 
 
 def count_groups(samples: Sequence[Sample], images_needed: int) -> dict[str, Counter[str]]:
-    """`COUNTS` for each group. Only images of the original condition make a subject eligible."""
+    """`COUNTS` for each group. Of a subject's images of other conditions, only one counts."""
     groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for _, run in groupby(samples, lambda sample: sample.subject):
         own = list(run)
         clean = [sample for sample in own if sample.condition == ORIGINAL]
-        eligible = len(clean) >= images_needed
+        has_probe = any(s.condition != ORIGINAL and s.role != "gallery" for s in own)
+        eligible = bool(clean) and len(clean) + has_probe >= images_needed
         same_day = eligible and _probe_shares_a_day(clean)
         counts = (1, len(own), int(eligible), int(same_day))
         groups[own[0].group].update(dict(zip(COUNTS, counts, strict=True)))

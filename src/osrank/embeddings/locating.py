@@ -9,7 +9,9 @@ from functools import partial
 from osrank.align.aligners import Aligner
 from osrank.align.faces import Face, central
 from osrank.core.arrays import Pixels
+from osrank.core.code import code_digest
 from osrank.core.errors import OsrankError, UnusableImageError
+from osrank.core.hashing import digest
 from osrank.core.progress import progress
 from osrank.core.records import Sample
 from osrank.embeddings.sharing import Job, Task, obtain
@@ -58,7 +60,8 @@ class Locator:
     def __init__(self, aligner: Aligner) -> None:
         self._aligner = aligner
         self._digests = Store("digests")
-        self._faces = Store(f"faces-{aligner.finding[:20]}")
+        name = digest(aligner.finding, code_digest("core", "files", "align", "embeddings"))
+        self._faces = Store(f"faces-{name[:20]}")
         self._known: dict[Sample, Located] = {}
 
     def locate(self, samples: Sequence[Sample]) -> list[Located]:

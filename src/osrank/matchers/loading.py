@@ -12,7 +12,7 @@ from osrank.matchers.contract import Matcher, MatcherInfo
 from osrank.matchers.deltas import Delta, open_delta
 from osrank.matchers.running import CafaceMatcher, Engine, NetworkMatcher
 from osrank.matchers.settings import MatcherSettings, NetworkSettings, Onnx, TorchSettings
-from osrank.matchers.specs import SPECS
+from osrank.matchers.specs import SPECS, trained_crop
 from osrank.matchers.weights import Weights, find_weights, remembered
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def load_matcher(settings: MatcherSettings, device: Device) -> Matcher:
         fingerprint=_fingerprint(settings, weights, delta),
         weights_sha256=weights.sha256,
         channel_order=weights.preprocessing.channel_order,
-        crop=settings.crop if isinstance(settings, Onnx) else spec.crop,
+        crop=trained_crop(settings),
         training_set=weights.training_set,
         style_width=spec.style_width,
         tuned_subjects=delta.subjects if delta else frozenset(),

@@ -49,7 +49,7 @@ def main(argv: Sequence[str]) -> int:
         "",
         *_group_table(count_groups(samples, needed), dated=any(s.date for s in samples)),
         "",
-        f"Eligible: {needed} or more usable images of the original condition.",
+        f"Eligible: {needed} or more usable images, all but one of the original condition.",
         *_labels(dataset, samples),
         f"Duplicates: {duplicates}",
         *_dropped([*dataset.drops, *unusable], None if arguments.all else _EXAMPLES),
