@@ -54,6 +54,8 @@ def test_faulty_arrays_are_refused(tmp_path, arrays, message):
         ('path,embedding\na/1,"[1, 2]"\na/2,"[1, 2, 3]"\na/3,"[1, 3]"', "line 3 has 3 values"),
         ("path,f0,f1\na/1.jpg,0.1,0.2\na/2.jpg,0.3,", "is NaN"),
         ("path,f0,f1\na/1.jpg,0.1,oops", "line 2: 'oops' is not a number"),
+        ("a/1.jpg,nan,0.1,0.2\na/2.jpg,0.3,0.4,0.5", r"\(a/1.jpg\): the vector is NaN"),
+        ("a/1.jpg,#N/V,0.1,0.2\na/2.jpg,0.3,0.4,0.5", "line 1: '#N/V' is not a number"),
         ("path,subject\na/1.jpg,a", "no vector found"),
         ("0.1,0.2\n0.3,0.4", "does not say whose vectors"),
     ],

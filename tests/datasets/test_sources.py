@@ -24,6 +24,22 @@ def test_the_kind_of_source_is_recognised(layout, tmp_path):
     assert [sample.subject for sample in read_probes(path).samples] == [""] * 9
 
 
+def test_vectors_without_a_header_may_follow_a_title_and_start_with_a_whole_number(tmp_path):
+    text = lines("Faces,,,", "a/1.jpg,0,0.5,0.25", "b/1.jpg,0.5,1,2")
+    dataset = read_source(write(tmp_path / "faces.csv", text))
+    assert [sample.subject for sample in dataset.samples] == ["a", "b"]
+    assert dataset.vectors["original"].tolist() == [[0, 0.5, 0.25], [0.5, 1, 2]]
+
+
+def test_a_few_numbered_columns_do_not_make_a_manifest_vectors(tmp_path):
+    write(tmp_path / "a.jpg", photo(1))
+    path = write(tmp_path / "faces.csv", lines("path,subject,tag1,tag2", "a.jpg,Ann,1.5,2"))
+    assert read_source(path).samples[0].image.read() == photo(1)
+    write(path, lines("path,x1,y1,x2,y2,x3,y3,x4,y4,x5", "a.jpg" + ",1.5" * 9))
+    with pytest.raises(OsrankError, match="no column 'y5'"):
+        read_probes(path)
+
+
 def test_loose_photos_need_a_subject(tmp_path):
     file = write(tmp_path / "a.jpg", photo(1))
     for path in (file, tmp_path):

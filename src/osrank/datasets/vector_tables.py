@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,15 @@ import numpy as np
 from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
 from osrank.files.numbers import parse_numbers
-from osrank.files.rows import Row, Split, opening_rows, read_plain_rows, require_one_sheet, splits
+from osrank.files.rows import (
+    OPENING_ROWS,
+    Row,
+    Split,
+    opening_rows,
+    read_plain_rows,
+    require_one_sheet,
+    splits,
+)
 from osrank.files.tables import column_name, find_headers, no_rows, rows_below
 
 Array = np.ndarray[Any, Any]
@@ -21,6 +29,8 @@ Array = np.ndarray[Any, Any]
 VECTOR_NAMES = ("embedding", "embeddings", "embs", "features", "feats", "vectors", "vector")
 
 _NUMBERED = re.compile(r"(\D*?)_?([0-9]{1,6})")
+_VECTOR_PART = re.compile(r"([fevdx]|emb\w*?|feat\w*?|vec\w*?|dim)?_?[0-9]+")
+_FEW_COLUMNS = 8  # fewer, such as `tag1` and `tag2`, are a manifest's unless named as a vector's
 _NUMBER = re.compile(r"[-+−]?[0-9.,]+(e[-+]?[0-9]+)?", re.IGNORECASE)
 _LIST = re.compile(r"(?:array\(|tensor\()?\[(.*)\].*", re.DOTALL)
 
@@ -84,9 +94,9 @@ def numbered_columns(names: Sequence[str]) -> list[int]:
     for index, name in enumerate(names):
         if numbered := _NUMBERED.fullmatch(name):
             runs[numbered[1]].append((int(numbered[2]), index))
-    if len(runs.get("x", ())) == len(runs.get("y", ())):
+    if len(runs.get("y", ())) > 1 and abs(len(runs.get("x", ())) - len(runs["y"])) <= 1:
         runs.pop("x", None)
-        runs.pop("y", None)
+        del runs["y"]
     longest = max(runs.values(), key=len, default=[])
     run = sorted(longest)
     numbers = [number for number, _ in run]
@@ -96,12 +106,13 @@ def numbered_columns(names: Sequence[str]) -> list[int]:
 
 def holds_vectors(path: Path) -> bool:
     """Whether a table is one of vectors, and not one that lists photos."""
-    if _find_vector_header(path):
-        return True
+    if found := _find_vector_header(path):
+        names = [column_name(heading) for heading in found[1][1]]
+        wide = [names[index] for index in numbered_columns(names)]
+        return not wide or len(wide) >= _FEW_COLUMNS or bool(_VECTOR_PART.fullmatch(wide[0]))
     if any(find_headers(path, [name]) for name in ("path", "subject")) or len(splits(path)) == 0:
         return False
-    first = next(read_plain_rows(path), None)
-    return first is not None and _vector_start(first[1]) is not None
+    return _vector_start(path) is not None
 
 
 def _find_vector_header(path: Path) -> tuple[Split, Row] | None:
@@ -125,13 +136,13 @@ def _find_vector_header(path: Path) -> tuple[Split, Row] | None:
 def _read_headless(path: Path) -> dict[str, Array]:
     """Rows of numbers, each perhaps after a path, or a path and a subject."""
     texts: list[list[str]] = []
-    vectors, lines, start = [], [], None
-    for line, cells in read_plain_rows(path):
-        if start is None and (start := _vector_start(cells)) is None:
-            raise OsrankError(
-                f"{path}, line {line}: no vector found; name its columns f0, f1 ... "
-                'or put it in one cell as "[0.1, 0.2, ...]"'
-            )
+    vectors, lines, start = [], [], _vector_start(path)
+    if start is None:
+        raise OsrankError(
+            f"{path}: no vector found; name its columns f0, f1 ... "
+            'or put it in one cell as "[0.1, 0.2, ...]"'
+        )
+    for line, cells in dropwhile(lambda row: len(row[1]) == 1, read_plain_rows(path)):  # titles
         lines.append(line)
         texts.append(cells[:start])
         vectors.append(_vector(cells[start:], partial(_where, path, line)))
@@ -141,9 +152,14 @@ def _read_headless(path: Path) -> dict[str, Array]:
     return arrays | dict(zip(names, labels, strict=False))
 
 
-def _vector_start(cells: Sequence[str]) -> int | None:
-    start = next((i for i, cell in enumerate(cells) if _is_fraction(cell)), len(cells))
-    return start if start <= 2 <= len(cells) - start else None
+def _vector_start(path: Path) -> int | None:
+    """The first column of the vectors. One row cannot tell, as its first value may be 0 or NaN."""
+    rows = [cells for _, cells in islice(read_plain_rows(path), OPENING_ROWS) if len(cells) > 1]
+    for start in range(3):
+        fractions = sum(len(cells) - start >= 2 and _is_fraction(cells[start]) for cells in rows)
+        if 4 * fractions > len(rows):
+            return start
+    return None
 
 
 def _is_fraction(cell: str) -> bool:
