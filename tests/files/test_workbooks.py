@@ -4,8 +4,11 @@ import openpyxl
 import pytest
 
 from osrank.core.errors import OsrankError
+from osrank.core.records import Sample
 from osrank.files.dates import read_dates
 from osrank.files.tables import read_table, read_table_or_list
+from osrank.protocols.roles import read_roles
+from osrank.protocols.trial import Population
 from tests.datasets.layouts import workbook, write
 
 HEADER = ["path", "subject"]
@@ -48,6 +51,13 @@ def test_no_sheet_with_a_table_is_passed_over_unless_it_is_hidden(path):
     book["New"].sheet_state = "hidden"
     book.save(path)
     assert read_table(path, HEADER)["subject"] == ["Ann"]
+
+
+def test_roles_can_be_a_workbook(path):
+    samples = [Sample(f"{who}/{n}", who) for who in "abc" for n in (1, 2)]
+    rows = [[s.key, "gallery" if s.key.endswith("1") else "Mated"] for s in samples]
+    (trial,) = read_roles(workbook(path, S=[["Key", "Role"], *rows]), Population(samples)).trials
+    assert (trial.subjects, list(trial.mated)) == (["a", "b", "c"], [True] * 3)
 
 
 def test_a_list_without_a_header_can_be_a_workbook(path):
