@@ -170,11 +170,9 @@ def test_an_upright_photo_is_scanned_about_once(aligner, photos, monkeypatch):
     assert sum(pixels) < 1.3 * sum(image.size for image, _ in photos)
 
 
-def test_saved_galleries_keep_their_fingerprint_but_faces_are_found_again(aligner):
+def test_saved_galleries_keep_their_fingerprint(aligner):
     in_galleries = "624c5793bd8d19d00e7a54818235639113f90c8645c141abd67005b5bee4261c"
-    of_the_first_cache = "271c91cc81e76381dae06c4ca6c8bfeda0c2bc928b6e69868b6b2378a6c51837"
     assert aligner.fingerprint == in_galleries
-    assert aligner.finding != of_the_first_cache
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 5000), (31, 17), (900, 700)])

@@ -15,8 +15,7 @@ from osrank.align.yunet import Network
 from osrank.core.arrays import Pixels
 from osrank.core.hashing import digest
 
-_CROPS_VERSION = 1  # raise it when new crops no longer match old ones; galleries then refuse them
-_FINDING_VERSION = 2  # raise it when the same settings come to find other faces
+_VERSION = 1  # raise it only when new crops cannot match old ones: saved galleries are then refused
 _MAX_ENLARGEMENT = 50  # past it the eyes are under two pixels apart
 
 
@@ -28,8 +27,8 @@ class Aligner(ABC):
     reads_landmarks = False
 
     def __init__(self, finding: str, *cropping: object) -> None:
-        self.finding = digest(_FINDING_VERSION, finding)  # names the cache of what `find` gave
-        self.fingerprint = digest(digest(_CROPS_VERSION, finding), *cropping)
+        self.finding = digest(_VERSION, finding)  # a fingerprint of the settings of `find` alone
+        self.fingerprint = digest(self.finding, *cropping)
 
     @abstractmethod
     def find(self, image: Pixels, sample_landmarks: Sequence[float] | None = None) -> list[Face]:
