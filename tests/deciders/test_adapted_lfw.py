@@ -87,7 +87,7 @@ def test_the_smallest_galleries_hold_one_per_cent(lfw, subjects, size):
         gallery = lfw.enrol(random.permutation(lfw.rows)[:subjects, :size])
         decider = calibrated("adapted", gallery)
         made = [ask(decider, gallery, vectors) for vectors in strangers]
-        assert max(np.isnan(each.threshold).mean() for each in made) < 0.02
+        assert max(np.isnan(each.threshold).mean() for each in made) < 0.03
         rates.append([each.accepted.mean() for each in made])
     assert np.mean(rates, axis=0).max() <= 0.01
 

@@ -87,16 +87,40 @@ def test_tiny_and_unnamed_groups_are_still_decided():
 @pytest.mark.parametrize(
     ("sizes", "faces"), [([4] * 24, 96), ([30] * 10, 40), ([1, 1], 2), ([5], 0), ([1], 0)]
 )
-def test_too_small_a_gallery_is_undecided_and_gives_its_lowest_rate(name, sizes, faces):
+def test_too_strict_a_target_is_undecided_and_the_gallery_gives_its_lowest_rate(name, sizes, faces):
     world = World()
     gallery = world.enrol(sizes)
     decider, probes = calibrated(name, gallery), world.photos(world.people)["original"]
-    made = ask(decider, gallery, probes)
+    made = ask(decider, gallery, probes, 0.009)
     assert np.isnan(made.threshold).all()
     assert set(made.doubt) == {TOO_FEW}
     assert decider.lowest_fpir == 1 / (faces + 1)
     if faces:
         assert not any(ask(decider, gallery, probes, decider.lowest_fpir).doubt)
+
+
+@pytest.mark.parametrize("name", SCORERS)
+@pytest.mark.parametrize("sizes", [[4, 4], [4] * 5, [1] * 8, [4] * 24, [2] * 40])
+def test_a_small_gallery_decides_clear_cases_and_gives_no_share(name, sizes):
+    rates = []
+    for seed in range(20):
+        world = World(seed)
+        gallery = world.enrol(sizes)
+        decider = calibrated(name, gallery)
+        made = ask(decider, gallery, world.strangers(500)["original"])
+        assert made.extrapolated.all()
+        assert np.isnan(made.stranger_share).all()
+        twins = ask(decider, gallery, unit(world.people))
+        rates.append([made.accepted.mean(), np.isnan(made.threshold).mean(), twins.accepted.mean()])
+    accepted, undecided, named = np.mean(rates, axis=0)
+    assert (accepted < 0.01, undecided < 0.1, named > 0.9) == (True, True, True)
+
+
+def test_nothing_is_extrapolated_for_subjects_that_the_network_was_tuned_on():
+    world = World()
+    gallery = world.enrol([4] * 10)
+    decider = calibrated("adapted", gallery, unseen=np.arange(10) < 3)
+    assert set(ask(decider, gallery, unit(world.people)).doubt) == {TOO_FEW}
 
 
 @pytest.mark.parametrize("sizes", [[1], [4], [4, 1], [4] * 5])
@@ -115,7 +139,7 @@ def test_clean_strangers_calibrate_only_clean_probes():
     gallery, clean = world.enrol([4] * 10), {"original": world.strangers(500)["original"]}
     decider = calibrated("adapted", gallery, strangers=clean)
     made = ask(decider, gallery, np.vstack(list(world.strangers(30).values())))
-    assert [not doubt for doubt in made.doubt] == [each == "original" for each in made.condition]
+    assert made.extrapolated.tolist() == [each != "original" for each in made.condition]
     assert decider.lowest_fpir == 1 / 41
 
 

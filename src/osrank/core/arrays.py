@@ -10,9 +10,14 @@ Ints = npt.NDArray[np.int64]
 Mask = npt.NDArray[np.bool_]
 
 
+def lengths_of(vectors: npt.ArrayLike) -> Vectors:
+    """Along the last axis."""
+    values = np.asarray(vectors, dtype=np.float32)
+    return np.asarray(np.sqrt(np.einsum("...d,...d->...", values, values)), np.float32)
+
+
 def unit(vectors: npt.ArrayLike) -> Vectors:
     """Scale the last axis to length 1. A zero vector stays zero, so it matches nothing."""
     values = np.asarray(vectors, dtype=np.float32)
-    lengths = np.sqrt(np.einsum("...d,...d->...", values, values))[..., None]
-    scaled: Vectors = values / np.maximum(lengths, np.finfo(np.float32).tiny)
-    return scaled
+    lengths = np.maximum(lengths_of(values), np.finfo(np.float32).tiny)
+    return np.asarray(values / lengths[..., None], np.float32)

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from lightning.pytorch import LightningDataModule
 
-from osrank.core.arrays import Vectors, unit
+from osrank.core.arrays import Vectors, lengths_of, unit
 from osrank.core.hardware import Device
-from osrank.core.records import Sample
+from osrank.core.records import ORIGINAL, Sample
 from osrank.degrade.settings import Condition, Original
 from osrank.embeddings.contract import VectorSource
 from osrank.protocols.trial import Trial
@@ -50,6 +50,9 @@ class EmbeddingDataModule(LightningDataModule):
             unit(pool(vectors, trial.gallery) if trial.pooled else vectors)
             for vectors in self.gallery_vectors
         )
+        # The length of a pooled vector says nothing of its images' quality.
+        views = zip([ORIGINAL, *self.copies], self.gallery_vectors, strict=True)
+        lengths = {name: lengths_of(view) for name, view in views if not trial.pooled}
         gallery = Enrolled(
             vectors=clean,
             sizes=np.array([1 if trial.pooled else len(images) for images in trial.gallery]),
@@ -57,11 +60,13 @@ class EmbeddingDataModule(LightningDataModule):
             copies=dict(zip(self.copies, copies, strict=True)),
             fused=self.fused,
             device=self.device,
+            lengths=lengths,
         )
         index_of = {name: index for index, name in enumerate(trial.subjects)}
         own = np.array([index_of.get(probe.subject, NOBODY) for probe in trial.probes])
-        vectors = unit(pool(self.probe_vectors, [probe.samples for probe in trial.probes]))
-        self.probes = Probes(gallery, vectors, own)
+        vectors = pool(self.probe_vectors, [probe.samples for probe in trial.probes])
+        probe_lengths = None if trial.pooled else lengths_of(vectors)
+        self.probes = Probes(gallery, unit(vectors), own, lengths=probe_lengths)
         del self.gallery_vectors, self.probe_vectors
 
 

@@ -16,7 +16,7 @@ from osrank.search.blocks import one_blas_thread
 from osrank.search.enrolled import NOBODY, Enrolled
 from osrank.search.hits import Hits
 from osrank.search.neighbours import Neighbours, nearest_subjects
-from osrank.search.searches import Searches
+from osrank.search.searches import Probes, Searches
 
 PRIOR_SUBJECTS = 5  # imagined at zero in each mean, or a tiny gallery would be centred away
 MOST_IMAGES = 20_000  # that the discriminant and the maps are fitted on
@@ -69,6 +69,8 @@ class Adapted:
         runners_up = max(0, min(RUNNERS_UP, len(self.prototypes) - 2)) if len(self.maps) else 0
         queries, device = self._queries(probes.vectors), probes.gallery.device
         found = nearest_subjects(queries, self.prototypes, probes.own, 1 + runners_up, device)
+        if probes.left_out is not None:
+            found.own_score[:] = np.vecdot(queries, self._prototypes_without(probes))
         top = found.top_scores(probe, mated)
         top += np.where(mated, 0, self._own_pull(found)[probe])[:, None]
         crowd = RUNNER_UP_WEIGHT * top[:, 1:].mean(axis=1) if runners_up else 0
@@ -108,6 +110,17 @@ class Adapted:
         for condition in range(1, len(self.conditions)):
             degraded += self._restored(subject_means[condition], condition)
         return np.hstack([unit(clean), unit(degraded)])
+
+    @one_blas_thread()
+    def _prototypes_without(self, probes: Probes) -> Vectors:
+        """For probes that are enrolled images: their subjects' prototypes from the other images."""
+        gallery, size = probes.gallery, probes.gallery.sizes[probes.own, None].astype(np.float32)
+        views = [gallery.vectors, *(gallery.copies[name] for name in self.conditions[1:])]
+        means = [
+            (size * gallery.subject_means(view)[probes.own] - view[probes.left_out]) / (size - 1)
+            for view in views
+        ]
+        return self._prototypes([mean.astype(np.float32) for mean in means])
 
     @one_blas_thread()
     def _queries(self, vectors: Vectors) -> Vectors:

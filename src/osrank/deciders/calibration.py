@@ -1,7 +1,8 @@
 """Thresholds for a target FPIR, from the gallery alone."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import numpy.typing as npt
@@ -11,14 +12,18 @@ from osrank.core.records import ORIGINAL
 from osrank.deciders.adapted import Adapted
 from osrank.deciders.contract import Decisions, Scorer, State, Stateful, Training, nested, part
 from osrank.deciders.rank_classifier import RankClassifier
-from osrank.deciders.stand_ins import NO_GROUP, choose_stand_ins, group_numbers
+from osrank.deciders.stand_ins import NO_GROUP, choose_stand_ins, group_numbers, usable_images
 from osrank.deciders.stranger_scores import SPARE, StrangerLogOdds, StrangerScores
+from osrank.deciders.vetting import OBJECTIONS, Vetting
 from osrank.deciders.wrecks import Wrecks
 from osrank.search.enrolled import NOBODY, Enrolled
+from osrank.search.hits import Hits
 from osrank.search.searches import Searches
 
 TOO_FEW = "too few faces calibrate the gallery for this false-match rate"
 WRECKED = "the face is far outside the calibrated conditions"
+UNCLEAR = "the likeness is neither clearly high nor clearly low, and the gallery is small"
+LOWEST_EXTRAPOLATED = 0.01  # the strictest target that a small gallery decides clear cases for
 FEWEST_IN_GROUP = 20  # faces; a smaller group has only the whole gallery's threshold
 
 
@@ -37,40 +42,57 @@ class Calibrated:
     """Enrolled images play strangers, by searching with their own subject left out.
 
     A search must pass the threshold of its likely condition, both among all those strangers and
-    among those of its top candidate's group.
+    among those of its top candidate's group. Photos and names that the vetting doubts take no part.
     """
 
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
 
     def fit(self, training: Training) -> None:
+        training = replace(training, gallery=self._as_needed(training.gallery))
+        whole, self.vetting = training.gallery, Vetting.of(training)
+        self.fpir, self.groups = training.fpir, group_numbers(whole)
+        # A network that was tuned on the subjects sets them further apart than it does strangers.
+        self.extrapolates = bool(training.unseen[training.subjects].all())
+        self._whole = whole
+        training = self.vetting.applied(training)
         self.scorer.fit(training)
-        gallery = training.gallery
-        self.fpir, self.groups = training.fpir, group_numbers(gallery)
-        self.method_count = self._count_methods(gallery)
         faces = choose_stand_ins(training, self._conditions, self._usable_images(training))
-        searches = Searches.non_mated(gallery, faces.vectors, faces.own)
+        searches = Searches.non_mated(whole, faces.vectors, faces.own, faces.lengths)
+        (hits, methods), likely = self._search(searches), self._likely(searches)
+        # A search that would be refused anyway must not lift the threshold.
+        refused = self.vetting.objections(searches, hits.subject, likely > 0) > 0
+        harmless = np.median(hits.score[~refused]) if not refused.all() else np.inf
         self.trials = _Trials(
-            score=self.scorer.score(searches).score,
+            score=np.where(refused, np.minimum(hits.score, harmless), hits.score),
             condition=faces.condition,
-            likely=self._likely(searches),
+            likely=likely,
             group=np.where(faces.own == NOBODY, NO_GROUP, self.groups[faces.own]),
-            method=self._methods(searches),
+            method=methods,
         )
+        self.method_count = self._count_methods()
         views = [faces.vectors[faces.condition == each] for each in range(len(self._conditions))]
         self.wrecks = Wrecks.beyond(views, training.wrecks)
 
     @property
     def lowest_fpir(self) -> float:
-        """The lowest target that every condition supports; 1 if there is none."""
+        """The lowest target that enough faces measure under every condition; 1 if there is none."""
         return float(self._lowest_rates().max())
+
+    def supports(self, fpir: float) -> bool:
+        return self.lowest_fpir <= fpir or self.can_extrapolate(fpir)
+
+    def can_extrapolate(self, fpir: float) -> bool:
+        """Whether it decides clear cases at `fpir` even if too few faces measure that."""
+        able = self.extrapolates and self.vetting.levels.separable and not self.method_count
+        return able and len(self.groups) > 1 and fpir >= LOWEST_EXTRAPOLATED
 
     def decide(self, searches: Searches, fpir: float | None = None) -> Decisions:
         """Decide at `fpir`, or else at the target that was fitted for."""
         fpir = self.fpir if fpir is None else fpir
-        hits, likely = self.scorer.score(searches), self._likely(searches)
+        (hits, methods), likely = self._search(searches), self._likely(searches)
         groups, share = self.groups[hits.subject], self._lowest_rates()[likely]
-        too_few, methods = share > fpir, self._methods(searches)
+        too_few = share > fpir
         threshold = np.full(len(share), -np.inf)
         for condition, group, method in set(zip(likely, groups, methods, strict=True)):
             here = (likely == condition) & (groups == group) & (methods == method)
@@ -78,20 +100,37 @@ class Calibrated:
                 threshold[here] = np.maximum(threshold[here], strangers.threshold(fpir))
                 share[here] = np.maximum(share[here], strangers.share(hits.score[here]))
 
+        doubt = np.where(too_few, TOO_FEW, "").astype(object)
+        extrapolated = too_few & self.can_extrapolate(fpir)
+        if extrapolated.any():
+            cosine, _ = self.vetting.mean_cosines(searches, hits.subject)
+            stranger, match = self.vetting.levels.clear_limits(fpir, len(self.groups))
+            threshold[extrapolated] = np.where(cosine >= match, -np.inf, np.inf)[extrapolated]
+            unclear = (stranger <= cosine) & (cosine < match)
+            doubt[extrapolated] = np.where(unclear, UNCLEAR, "")[extrapolated]
+
+        passing = np.flatnonzero((hits.score >= threshold) & (doubt == ""))
+        objections = self.vetting.objections(
+            searches.select(passing), hits.subject[passing], likely[passing] > 0
+        )
+        doubt[passing] = np.array(OBJECTIONS)[objections]
         wrecked = self.wrecks.resemble(searches.probes.vectors)[searches.probe]
+        doubt[wrecked] = WRECKED
         return Decisions(
-            hits,
-            threshold=np.where(wrecked | too_few, np.nan, threshold),
-            stranger_share=np.where(wrecked, np.nan, share),
+            *self._as_published(searches, hits, np.where(doubt == "", threshold, np.nan)),
+            stranger_share=np.where(wrecked | extrapolated, np.nan, share),
             condition=[self._conditions[c] for c in likely] if len(self._conditions) > 1 else None,
             method=methods.tolist() if self.method_count else None,
-            doubt=np.select([wrecked, too_few], [WRECKED, TOO_FEW], "").tolist(),
+            doubt=list(map(str, doubt)),
+            extrapolated=extrapolated,
         )
 
     def state(self) -> State:
         return {
             "fpir": np.array(self.fpir),
             "groups": self.groups,
+            "extrapolates": np.array(self.extrapolates),
+            **nested("vetting", self.vetting.state()),
             **nested("trials", asdict(self.trials)),
             **nested("wrecks", asdict(self.wrecks)),
             **nested("scorer", self.scorer.state() if isinstance(self.scorer, Stateful) else {}),
@@ -102,24 +141,62 @@ class Calibrated:
         if isinstance(self.scorer, Stateful):
             self.scorer.restore(gallery, part("scorer", state))
         self.fpir, self.groups = float(state["fpir"]), state["groups"]
-        self.method_count = self._count_methods(gallery)
+        self.extrapolates = bool(state["extrapolates"])
+        self.vetting = Vetting.restored(part("vetting", state))
+        self._whole = self._as_needed(gallery)
+        self.method_count = self._count_methods()
         self.trials = _Trials(**part("trials", state))
         self.wrecks = Wrecks(**part("wrecks", state))
+
+    def _as_needed(self, gallery: Enrolled) -> Enrolled:
+        """Only `adapted` uses copies, so no other decider's result may depend on them."""
+        return gallery if isinstance(self.scorer, Adapted) else replace(gallery, copies={})
+
+    @cached_property
+    def _trusted(self) -> Enrolled:
+        """The gallery without the images that were set aside."""
+        return self._whole.without(self.vetting.set_aside)
+
+    def _search(self, searches: Searches) -> tuple[Hits, npt.NDArray[np.str_]]:
+        """Score against the trusted images only. Also gives the method that scored each search."""
+        probes, aside = searches.probes, self.vetting.set_aside
+        has_own_prototypes = isinstance(self.scorer, Adapted) and probes.left_out is None
+        if len(aside) and not has_own_prototypes:
+            left_out = probes.left_out
+            if left_out is not None:
+                left_out = np.cumsum(self._whole.kept_without(aside))[left_out] - 1
+            probes = replace(probes, gallery=self._trusted, left_out=left_out)
+            searches = replace(searches, probes=probes)
+        if isinstance(self.scorer, RankClassifier):
+            return self.scorer.score(searches), np.array(self.scorer.methods(searches), np.str_)
+        return self.scorer.score(searches), np.full(len(searches.probe), "")
 
     @property
     def _conditions(self) -> tuple[str, ...]:
         return self.scorer.conditions if isinstance(self.scorer, Adapted) else (ORIGINAL,)
 
-    def _count_methods(self, gallery: Enrolled) -> int:
+    def _as_published(
+        self, searches: Searches, hits: Hits, threshold: Floats
+    ) -> tuple[Hits, Floats]:
+        """The same decisions, with a baseline's scores on the whole gallery.
+
+        Its error curve thus stays that of the published method, which sets nothing aside.
+        """
+        if isinstance(self.scorer, Adapted) or not len(self.vetting.set_aside):
+            return hits, threshold
+        plain, accepted = self.scorer.score(searches), hits.score >= threshold
+        renamed = accepted & (plain.subject != hits.subject)
+        shown = Hits(
+            *(np.where(renamed, *pair) for pair in zip(astuple(hits), astuple(plain), strict=True))
+        )
+        lowered, raised = np.minimum(threshold, shown.score), np.nextafter(shown.score, np.inf)
+        return shown, np.where(accepted, lowered, np.maximum(threshold, raised))
+
+    def _count_methods(self) -> int:
         """How many methods the rank classifier has for this gallery; 0 for any other scorer."""
         if isinstance(self.scorer, RankClassifier):
-            return len(set(map(self.scorer.method_for, np.unique(gallery.sizes).tolist())))
+            return len(set(map(self.scorer.method_for, np.unique(self._trusted.sizes).tolist())))
         return 0
-
-    def _methods(self, searches: Searches) -> npt.NDArray[np.str_]:
-        if isinstance(self.scorer, RankClassifier):
-            return np.array(self.scorer.methods(searches), np.str_)
-        return np.full(len(searches.probe), "")
 
     def _likely(self, searches: Searches) -> Ints:
         if isinstance(self.scorer, Adapted):
@@ -127,11 +204,10 @@ class Calibrated:
         return np.zeros(len(searches.probe), np.int64)
 
     def _usable_images(self, training: Training) -> Mask:
-        gallery = training.gallery
-        usable: Mask = (training.subjects & training.unseen)[gallery.subject_of]
+        usable = usable_images(training)
         if isinstance(self.scorer, RankClassifier):
             usable[self.scorer.trained_on] = False
-        return usable & (len(gallery.sizes) > 1)  # a lone subject has nobody to be mistaken for
+        return usable
 
     def _lowest_rates(self) -> Floats:
         faces = np.bincount(self.trials.condition, minlength=len(self._conditions))
@@ -153,3 +229,9 @@ class Calibrated:
             return [StrangerScores(trials.score[rows]) for rows in samples]
         same = trials.method == method
         return [StrangerLogOdds(trials.score[r], same[r], self.method_count) for r in samples]
+
+
+def lowest_rate(training: Training, vetting: Vetting) -> float:
+    """The `lowest_fpir` that a score would have on clean probes, without making the searches."""
+    training = vetting.applied(replace(training, gallery=replace(training.gallery, copies={})))
+    return 1 / (len(choose_stand_ins(training, [ORIGINAL], usable_images(training)).own) + 1)

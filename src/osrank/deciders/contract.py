@@ -25,7 +25,7 @@ class Training:
     seed: int
     searches: Searches | None = None  # labelled searches; only paper 1's protocol has them
     units: Ints | None = None  # those searches that share a number stay in one fold
-    strangers: Mapping[str, Vectors] = field(default_factory=dict)  # unit vectors, by condition
+    strangers: Mapping[str, Vectors] = field(default_factory=dict)  # as embedded, by condition
     wrecks: Vectors | None = None  # `wrecks.wreck_vectors(matcher)`, where there is a network
 
 
@@ -38,6 +38,7 @@ class Decisions:
     condition: Sequence[str] | None = None  # the likely one; None unless there are several
     method: Sequence[str] | None = None  # what gave the score; None unless the scorer has several
     doubt: Sequence[str] | None = None  # why the threshold is NaN; empty where it is not
+    extrapolated: Mask | None = None  # too few faces measure the target, so a rule of thumb decided
 
     @property
     def accepted(self) -> Mask:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from osrank.core.arrays import Ints, Mask, Vectors
+from osrank.core.arrays import Ints, Mask, Vectors, lengths_of, unit
 from osrank.core.hashing import generator
 from osrank.core.records import ORIGINAL
 from osrank.deciders.contract import Training
@@ -25,6 +25,7 @@ class StandIns:
     """Enrolled images, to be searched with their subject left out, and true strangers."""
 
     vectors: Vectors
+    lengths: Vectors
     own: Ints
     condition: Ints  # under which each was embedded
 
@@ -32,17 +33,42 @@ class StandIns:
 def choose_stand_ins(training: Training, conditions: Sequence[str], usable: Mask) -> StandIns:
     """A seeded sample of the `usable` images under each condition, and of the strangers."""
     gallery, random = training.gallery, generator(training.seed, "calibration")
-    wanted = min(math.ceil(FALSE_MATCHES / training.fpir), MOST_FACES)
+    wanted = faces_wanted(training.fpir)
     rows = _sample_images(gallery, usable, wanted, random)
     views = {ORIGINAL: gallery.vectors, **gallery.copies}
-    vectors, own = [], []
+    vectors, lengths, own = [], [], []
     for name in conditions:
         strangers = training.strangers.get(name, gallery.vectors[:0])
         strangers = strangers[np.sort(random.permutation(len(strangers))[:wanted])]
-        vectors.append(np.concatenate([views[name][rows], strangers]))
+        vectors.append(np.concatenate([views[name][rows], unit(strangers)]))
+        known = gallery.lengths.get(name, np.full(len(gallery.vectors), np.nan, np.float32))
+        lengths += [known[rows], lengths_of(strangers)]
         own += [gallery.subject_of[rows], np.full(len(strangers), NOBODY)]
     condition = np.repeat(np.arange(len(conditions)), list(map(len, vectors)))
-    return StandIns(np.concatenate(vectors), np.concatenate(own), condition)
+    return StandIns(
+        np.concatenate(vectors), np.concatenate(lengths), np.concatenate(own), condition
+    )
+
+
+def usable_images(training: Training) -> Mask:
+    gallery = training.gallery
+    usable: Mask = (training.subjects & training.unseen)[gallery.subject_of]
+    return usable & (len(gallery.sizes) > 1)  # a lone subject has nobody to be mistaken for
+
+
+def faces_wanted(fpir: float) -> int:
+    return min(math.ceil(FALSE_MATCHES / fpir), MOST_FACES)
+
+
+def sample_subjects(training: Training, among: Mask | None, most: int) -> Mask:
+    """A seeded sample that takes turns between the groups, and prefers those who may calibrate."""
+    gallery, random = training.gallery, generator(training.seed, "checked subjects")
+    order = random.permutation(len(gallery.sizes))
+    order = order if among is None else order[among[order]]
+    unusable = ~(training.subjects & training.unseen)[order]
+    chosen = np.zeros(len(gallery.sizes), bool)
+    chosen[order[np.lexsort((occurrence(group_numbers(gallery)[order]), unusable))[:most]]] = True
+    return chosen
 
 
 def group_numbers(gallery: Enrolled) -> Ints:
@@ -59,14 +85,14 @@ def _sample_images(
 ) -> Ints:
     """As many different subjects as possible, taking turns between the groups."""
     rows = random.permutation(np.flatnonzero(usable))
-    turn = _occurrence(gallery.subject_of[rows])
+    turn = occurrence(gallery.subject_of[rows])
     rows = rows[np.argsort(turn, kind="stable")][: np.count_nonzero(turn < IMAGES_PER_SUBJECT)]
     groups = group_numbers(gallery)[gallery.subject_of[rows]]
     enlarged = wanted * min(len(np.unique(groups)), MOST_GROUPS) // GROUPS_PER_SAMPLE
-    return np.sort(rows[np.argsort(_occurrence(groups), kind="stable")[: max(wanted, enlarged)]])
+    return np.sort(rows[np.argsort(occurrence(groups), kind="stable")[: max(wanted, enlarged)]])
 
 
-def _occurrence(labels: Ints) -> Ints:
+def occurrence(labels: Ints) -> Ints:
     """How many times each label has come before."""
     order = np.argsort(labels, kind="stable")
     before = np.empty(len(labels), np.int64)

@@ -1,12 +1,12 @@
 """A gallery as arrays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from osrank.core.arrays import Ints, Vectors, unit
+from osrank.core.arrays import Ints, Mask, Vectors, unit
 from osrank.core.hardware import Device
 
 NOBODY = -1  # the subject index of a probe whose subject is not enrolled
@@ -22,6 +22,8 @@ class Enrolled:
     copies: Mapping[str, Vectors] = field(default_factory=dict)  # `vectors` under other conditions
     fused: Vectors | None = None  # CAFace's unit vector of each subject
     device: Device = "cpu"
+    # Of the vectors before they were normalised, by condition. They may be absent or NaN.
+    lengths: Mapping[str, Vectors] = field(default_factory=dict)
 
     @cached_property
     def bounds(self) -> Ints:
@@ -36,6 +38,38 @@ class Enrolled:
     def prototypes(self) -> Vectors:
         """The mean direction of each subject's images."""
         return unit(self.subject_means(self.vectors))
+
+    def images_of(self, subject: int) -> slice:
+        return slice(self.bounds[subject], self.bounds[subject + 1])
+
+    def kept_without(self, images: Ints) -> Mask:
+        """All but `images`, except that a subject who would be left with none keeps them all."""
+        kept = np.ones(len(self.vectors), bool)
+        kept[images] = False
+        lost = np.bincount(self.subject_of[images], minlength=len(self.sizes))
+        kept[(lost == self.sizes)[self.subject_of]] = True
+        return kept
+
+    def without(self, images: Ints) -> "Enrolled":
+        """The same subjects, with the images that `kept_without` leaves."""
+        if not len(images):
+            return self
+        kept = self.kept_without(images)
+        return replace(
+            self,
+            vectors=self.vectors[kept],
+            sizes=np.bincount(self.subject_of[kept]),
+            copies={name: copy[kept] for name, copy in self.copies.items()},
+            lengths={name: each[kept] for name, each in self.lengths.items()},
+        )
+
+    def means_without(self, subjects: Ints, unwanted: Mask) -> Vectors:
+        """A few subjects' mean vectors, without the `unwanted` images unless that is all."""
+        means = np.empty((len(subjects), self.vectors.shape[1]), np.float32)
+        for mean, images in zip(means, map(self.images_of, subjects), strict=True):
+            wanted = ~unwanted[images] | unwanted[images].all()
+            mean[:] = self.vectors[images][wanted].mean(axis=0)
+        return means
 
     def subject_means(self, values: Vectors) -> Vectors:
         """Average rows that are laid out like `vectors` within each subject."""

@@ -19,6 +19,7 @@ class Probes:
     vectors: Vectors
     own: Ints  # each probe's subject in the gallery, or NOBODY
     left_out: Ints | None = None  # for probes that are gallery images: which ones
+    lengths: Vectors | None = None  # of the vectors before they were normalised
     _neighbours: dict[int, Neighbours] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -42,10 +43,17 @@ class Searches:
     mated: Mask
 
     @classmethod
-    def non_mated(cls, gallery: Enrolled, vectors: Vectors, own: Ints | None = None) -> "Searches":
+    def non_mated(
+        cls,
+        gallery: Enrolled,
+        vectors: Vectors,
+        own: Ints | None = None,
+        lengths: Vectors | None = None,
+    ) -> "Searches":
         """One search for each vector: of unknown faces, or with the subjects `own` left out."""
         count = len(vectors)
-        probes = Probes(gallery, vectors, np.full(count, NOBODY) if own is None else own)
+        own = np.full(count, NOBODY) if own is None else own
+        probes = Probes(gallery, vectors, own, lengths=lengths)
         return cls(probes, np.arange(count), np.zeros(count, bool))
 
     @property
@@ -57,5 +65,5 @@ class Searches:
         """Paper 1's feature: ranks of the top subject's other images, ascending, padded with 0."""
         return self.probes.by_image.ranks_of(self.probe, self.mated)
 
-    def select(self, chosen: Mask) -> "Searches":
+    def select(self, chosen: Mask | Ints) -> "Searches":
         return Searches(self.probes, self.probe[chosen], self.mated[chosen])
