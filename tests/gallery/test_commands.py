@@ -22,7 +22,9 @@ def test_enrol_list_identify_remove(tmp_path, capsys):
     folder, source = tmp_path / "g", save(tmp_path / "staff.npz", people(names(40)))
     probes = save(tmp_path / "probes.npz", people(["p001", "visitor"], images=[9]))
     status, output, _ = run(capsys, "enrol", folder, source, "matcher=saved", "matcher.name=mine")
-    assert (status, output) == (0, "Enrolled 160 images of 40 subjects.\n")
+    first, last = output.splitlines()
+    assert (status, first) == (0, "Enrolled 160 images of 40 subjects.")
+    assert last.startswith("The gallery recognises 100% of its own photos (160 of 160)")
     assert objects(run(capsys, "enrol", folder, source, "--json")[1])[0]["already"] == 160
 
     listed = objects(run(capsys, "gallery", "list", folder, "--json")[1])
@@ -51,7 +53,7 @@ def test_a_small_gallery_names_the_way_out(tmp_path, capsys):
     folder, source = tmp_path / "g", save(tmp_path / "few.npz", people(names(5)))
     crowd = save(tmp_path / "crowd.npz", people(names(200, "s"), images=[0]))
     run(capsys, "enrol", folder, source)
-    status, output, _ = run(capsys, "identify", folder, source)
+    status, output, _ = run(capsys, "identify", folder, source, "--fpir", 0.005)
     assert status == 0
     assert f"--fpir {Gallery(folder).info().lowest_fpir:g}" in output
     assert "--strangers PATH" in output
@@ -74,6 +76,9 @@ def test_a_small_gallery_names_the_way_out(tmp_path, capsys):
         ("gallery list nowhere", "there is no gallery at"),
         ("gallery remove nowhere a", "there is no gallery at"),
         ("gallery remove gallery", "name a SUBJECT"),
+        ("gallery remove gallery --image absent.jpg", "there is no image 'absent.jpg'"),
+        ("gallery remove gallery --image 1.jpg", "40 images are called '1.jpg'"),
+        ("gallery check nowhere", "there is no gallery at"),
         ("gallery tune gallery --undo", "nothing to undo"),
     ],
 )

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from osrank import Gallery, OsrankError
-from osrank.gallery import lookalikes, segments
+from osrank.deciders import vetting
+from osrank.gallery import reports, segments
 from osrank.matchers.settings import Saved
 from tests.gallery.people import face, files, holds, names, people, stored
 
@@ -49,8 +50,11 @@ def test_two_names_are_reported_even_in_a_gallery_of_two(tmp_path):
 
 
 def test_the_check_for_two_names_is_capped_and_says_so(gallery, monkeypatch):
-    monkeypatch.setattr(lookalikes, "MAX_PAIRS", 60 * 5)
-    assert gallery.enrol(people(names(20, "q"))).unchecked == 15
+    monkeypatch.setattr(vetting, "MAX_PAIRS", 50 * 5)
+    monkeypatch.setattr(reports, "SMALL_GALLERY", 0)
+    done = gallery.enrol(people(names(10, "q"), images=[0]))
+    assert (done.unchecked, done.check.unchecked, done.check.recognised) == (5, 45, None)
+    assert gallery.enrol(face("p007", 10), subject="alias").lookalikes[0].other == "p007"
 
 
 def test_samples_marked_as_probes_are_not_enrolled(gallery):
@@ -80,7 +84,7 @@ def test_vectors_that_come_one_by_one_make_few_files_and_the_same_answers(galler
     piecemeal = Gallery(tmp_path / "piecemeal")
     for name in reversed(names(40)):
         piecemeal.enrol(people([name]))
-    assert len(files(piecemeal.folder)) <= 3 * math.log2(160)
+    assert len(files(piecemeal.folder)) <= 4 * math.log2(160)
     probes = people(["p001", "nobody"], images=[9])
     assert piecemeal.identify(probes, fpir=0.05) == gallery.identify(probes, fpir=0.05)
 
@@ -89,7 +93,7 @@ def test_segments_are_not_merged_past_their_limit(gallery, monkeypatch):
     monkeypatch.setattr(segments, "MAX_BYTES", 50_000)
     for letter in "abc":
         gallery.enrol(people(names(40, letter)))
-    assert max(map(len, files(gallery.folder).values())) < 50_000
+    assert max(path.stat().st_size for path in (gallery.folder / "data").iterdir()) < 50_000
 
 
 def test_other_vectors_and_photos_are_refused(gallery):

@@ -14,7 +14,7 @@ from osrank import Gallery, OsrankError
 from osrank.core.hashing import generator
 from osrank.gallery.store import Store
 from tests.commands import OSRANK, assert_refused
-from tests.gallery.people import face, files, holds, names, objects, people, save
+from tests.gallery.people import face, files, holds, names, objects, people, run, save
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 QUIET = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -69,13 +69,33 @@ def test_a_killed_enrolment_of_photos_leaves_all_or_none(real, albums, tmp_path)
     kill_enrolments(tmp_path, real.folder, [tmp_path / "photos"], 4, "photos")
 
 
-def test_a_removal_that_was_cut_short_is_finished_by_the_next_write(gallery, monkeypatch):
+@pytest.mark.parametrize(
+    ("what", "trace", "count"),
+    [(["p001"], b"p001", "4 images"), (["--image", "p001/2.jpg"], b"p001/2.jpg", "1 image")],
+)
+def test_a_removal_that_was_cut_short_is_finished_by_running_it_again(
+    gallery, monkeypatch, capsys, what, trace, count
+):
+    monkeypatch.setattr(Store, "_sweep", lambda self: None)
+    run(capsys, "gallery", "remove", gallery.folder, *what)
+    monkeypatch.undo()
+    assert holds(gallery.folder, trace)
+    status, output, _ = run(capsys, "gallery", "remove", gallery.folder, *what)
+    assert (status, output) == (
+        0,
+        f"Finished a removal that had been interrupted.\nErased {count}.\n",
+    )
+    assert not holds(gallery.folder, trace)
+    status, _, error = run(capsys, "gallery", "remove", gallery.folder, *what)
+    assert (status, "nothing was removed" in error) == (1, True)
+
+
+def test_a_mistyped_name_is_not_taken_for_the_removal_that_was_cut_short(gallery, monkeypatch):
     monkeypatch.setattr(Store, "_sweep", lambda self: None)
     gallery.remove("p001")
     monkeypatch.undo()
-    assert holds(gallery.folder, b"p001")
     with pytest.raises(OsrankError, match="no subject"):
-        gallery.remove("p001")
+        gallery.remove("typo")
     assert not holds(gallery.folder, b"p001")
 
 
@@ -150,7 +170,7 @@ def test_damage_to_any_file_is_refused_or_harmless(gallery):
                 assert ask() == right
             else:
                 with pytest.raises(OsrankError, match="the gallery is damaged"):
-                    ask()
+                    Gallery(gallery.folder).identify(face("p001", 9), decider="cosine")
             path.write_bytes(content)
 
 
@@ -171,10 +191,10 @@ def test_a_lost_manifest_is_not_taken_for_a_new_gallery(gallery):
 
 def test_a_newer_format_is_refused_and_left_alone(gallery):
     path = gallery.folder / "gallery.json"
-    path.write_text(json.dumps({"format": 2, "content": "anything"}))
+    path.write_text(json.dumps({"format": 3, "content": "anything"}))
     before = files(gallery.folder)
     for call in (gallery.subjects, lambda: gallery.enrol(people(["a"])), gallery.remove):
-        with pytest.raises(OsrankError, match=r"format 2.*upgrade"):
+        with pytest.raises(OsrankError, match=r"format 3.*upgrade"):
             call()
     assert files(gallery.folder) == before
 

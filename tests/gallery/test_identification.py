@@ -8,6 +8,7 @@ from osrank.deciders.catalogue import build_decider
 from osrank.deciders.contract import Training
 from osrank.deciders.settings import DeciderSettings
 from osrank.gallery import calibrations
+from osrank.gallery.opened import Opened
 from osrank.search.enrolled import Enrolled
 from osrank.search.searches import Searches
 from tests.gallery.people import face, files, holds, names, people
@@ -53,7 +54,7 @@ def test_a_candidate_has_its_best_image_and_the_ranks_of_the_others(gallery):
 def test_a_small_gallery_says_what_it_can_support(tmp_path):
     gallery = Gallery(tmp_path / "g")
     gallery.enrol(people(names(6)))
-    [answer] = gallery.identify(face("p001", 9))
+    [answer] = gallery.identify(face("p001", 9), fpir=0.001)
     assert (answer.decision, answer.subject) == ("undecided", None)
     assert answer.candidates[0].subject == "p001"
     assert 0.01 < answer.lowest_fpir == gallery.info().lowest_fpir
@@ -62,12 +63,15 @@ def test_a_small_gallery_says_what_it_can_support(tmp_path):
 
 @pytest.mark.parametrize("decider", ["adapted", "rank_mlp", "max_score", "cosine", "nac"])
 @pytest.mark.parametrize(("subjects", "images"), [(1, 1), (1, 4), (2, 1), (2, 3)])
-def test_the_smallest_galleries_are_undecided(tmp_path, decider, subjects, images):
+def test_the_smallest_galleries_answer_or_say_why_not(tmp_path, decider, subjects, images):
     gallery = Gallery(tmp_path / "g")
     gallery.enrol(people(names(subjects), images=range(images)))
     [answer] = gallery.identify(face("p000", 9), decider=decider)
-    assert (answer.decision, len(answer.candidates)) == ("undecided", subjects)
-    assert answer.reason
+    assert len(answer.candidates) == subjects
+    if subjects == 1 or decider == "rank_mlp":
+        assert (answer.decision, bool(answer.reason)) == ("undecided", True)
+    else:
+        assert (answer.subject, answer.extrapolated, answer.stranger_share) == ("p000", True, None)
 
 
 def test_an_emptied_gallery_is_undecided_and_may_start_afresh(gallery):
@@ -85,7 +89,8 @@ def test_strangers_let_a_small_gallery_decide(tmp_path, subjects):
     passing = gallery.identify(probes, strangers=[crowd])
     assert [each.decision for each in passing] == ["in_gallery", "not_in_gallery"]
     assert files(gallery.folder) == before
-    assert gallery.identify(probes)[0].decision == "undecided"
+    assert passing[0].stranger_share <= 0.01
+    assert gallery.identify(probes)[0].stranger_share is None
     gallery.enrol(strangers=[crowd])
     assert gallery.identify(probes) == passing
 
@@ -126,28 +131,28 @@ def test_a_removal_during_calibration_leaves_no_trace_of_the_old_state(gallery, 
         keep(*arguments)
 
     monkeypatch.setattr(calibrations, "_keep", remove_first)
-    gallery.identify(face("p001", 9))
+    gallery.identify(face("p001", 9), decider="cosine")
     assert not any((gallery.folder / "derived").iterdir())
     assert not holds(gallery.folder, b"p001")
 
 
 def test_a_search_starts_again_when_a_writer_takes_its_files(gallery, monkeypatch):
-    reader, training = Gallery(gallery.folder), calibrations._training
+    reader, training = Gallery(gallery.folder), Opened._training
 
     def remove_first(*arguments):
         monkeypatch.undo()
         gallery.remove("p001")
         return training(*arguments)
 
-    monkeypatch.setattr(calibrations, "_training", remove_first)
-    [answer] = reader.identify(face("p001", 9))
+    monkeypatch.setattr(Opened, "_training", remove_first)
+    [answer] = reader.identify(face("p001", 9), decider="cosine")
     assert "p001" not in [candidate.subject for candidate in answer.candidates]
 
 
 def test_groups_reach_the_calibration(tmp_path, monkeypatch):
     gallery, seen, fit = Gallery(tmp_path / "g"), [], Calibrated.fit
-    gallery.enrol(people(["a"], group="cf"), people(["b"]), people(["c"], group="cm"))
     monkeypatch.setattr(Calibrated, "fit", lambda self, t: (seen.append(t), fit(self, t)))
+    gallery.enrol(people(["a"], group="cf"), people(["b"]), people(["c"], group="cm"))
     assert gallery.info().groups == {"cf": 1, "cm": 1}
     assert list(seen[0].gallery.groups) == ["cf", "", "cm"]
 

@@ -39,6 +39,10 @@ def tuned(states, tmp_path):
     return Gallery(shutil.copytree(states / "tuned", tmp_path / "tuned"))
 
 
+def stored(gallery):
+    return {k: v for k, v in files(gallery.folder).items() if not k.startswith("derived")}
+
+
 def tuning_of(gallery):
     return gallery._store.manifest().tuning
 
@@ -68,7 +72,7 @@ def test_undo_gives_the_untuned_gallery_with_later_enrolments(plain, tuned, cast
         gallery.enrol(album[0], subject=name, face="central")
     assert tuned.identify(album[0], face="central")[0].candidates[0].score == 1
     assert run(capsys, "gallery", "tune", tuned.folder, "--undo")[0] == 0
-    assert files(tuned.folder) == files(plain.folder)
+    assert files(tuned.folder) == stored(plain)
 
 
 def test_removing_someone_whom_the_tuning_saw_erases_the_tuned_weights(plain, tuned):
@@ -94,11 +98,11 @@ def test_an_interrupted_tuning_keeps_the_old_state_and_resumes(plain, tuned, mon
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    before = files(plain.folder)
+    before = stored(plain)
     monkeypatch.setattr(tuning, "_embedded_again", interrupt)
     with pytest.raises(KeyboardInterrupt):
         plain.tune(BRIEF)
-    assert {k: v for k, v in files(plain.folder).items() if not k.startswith("derived")} == before
+    assert stored(plain) == before
     monkeypatch.undo()
     settings = ["finetune.epochs=1", "finetune.learning_rate=0.01"]
     status, output, messages = run(capsys, "gallery", "tune", plain.folder, *settings)

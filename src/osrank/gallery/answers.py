@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from osrank.core.records import Drop
-from osrank.gallery.lookalikes import Lookalikes
 
 Decision = Literal["in_gallery", "not_in_gallery", "undecided", "no_face", "unreadable"]
 
@@ -36,9 +35,48 @@ class Identification:
     conflict: bool = False  # another face in this photo was given the same subject
     method: str | None = None  # the decider, or the part of `rank_mlp` that answered
     fpir: float | None = None  # the target
-    lowest_fpir: float | None = None  # where the gallery is too small for `fpir`: what it supports
+    lowest_fpir: float | None = None  # where the gallery is too small for `fpir`: what it measures
     candidates: tuple[Candidate, ...] = ()
     picture: bytes | None = field(default=None, repr=False)  # the aligned face, as a JPEG
+    extrapolated: bool = False  # the gallery is too small to measure `fpir`, so it is an estimate
+
+
+@dataclass(frozen=True)
+class SuspectPhoto:
+    """It neither calibrates nor stands for its subject, until it is removed or relabelled."""
+
+    kind: Literal["misfiled", "unreadable", "not_a_stranger"]
+    image: str
+    image_id: str
+    subject: str | None  # None for a stored stranger
+    resembles: str | None  # the subject whom it seems to show
+
+
+@dataclass(frozen=True)
+class SuspectSubject:
+    kind: Literal["two_names", "several_people", "no_readable_photo", "poor_photos"]
+    subject: str
+    other: str | None = None  # the second of two names
+    similarity: float | None = None  # the mean cosine between the two names' images
+
+
+@dataclass(frozen=True)
+class Check:
+    photos: tuple[SuspectPhoto, ...]
+    subjects: tuple[SuspectSubject, ...]
+    tested: int  # of the gallery's own photos, each left out in turn
+    recognised: float | None  # the share of those that were named rightly at an FPIR of 1%
+    unchecked: int  # subjects who were not compared with all the others, in a huge gallery
+    fault: str | None  # why the matcher cannot tell these people apart, if it cannot
+
+
+@dataclass(frozen=True)
+class Lookalikes:
+    """Two subjects who are about as alike as the photos of one person."""
+
+    subject: str
+    other: str
+    similarity: float  # the mean cosine between their images
 
 
 @dataclass(frozen=True)
@@ -51,12 +89,15 @@ class Enrolment:
     dominant: tuple[str, ...]  # photos in which the dominant one of several faces was taken
     lookalikes: tuple[Lookalikes, ...]  # perhaps one person under two names
     unchecked: int  # subjects that the search for lookalikes passed over, in a huge gallery
+    relabelled: tuple[str, ...]  # suspect photos that came again under another subject
+    check: Check  # of the whole gallery as it now is
 
 
 @dataclass(frozen=True)
 class Removal:
     images: int
     tuning_undone: bool  # the tuned weights had seen a removed subject
+    resumed: bool = False  # an interrupted removal had made the change, and this one finished it
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The decider of one state of a gallery: fitted once, and then kept beside it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from decimal import ROUND_CEILING, Context
@@ -12,20 +12,15 @@ from typing import Literal, get_args
 import numpy as np
 
 from osrank import __version__, deciders
-from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import digest, file_digest
 from osrank.deciders.calibration import Calibrated
 from osrank.deciders.catalogue import build_decider
 from osrank.deciders.contract import State, Training
 from osrank.deciders.settings import AdaptedSettings, DeciderSettings
-from osrank.deciders.wrecks import wreck_vectors
 from osrank.files.atomic import replacing
 from osrank.gallery.snapshot import Snapshot
 from osrank.gallery.store import DamagedError
-from osrank.matchers.contract import Matcher
-from osrank.search.hits import Hits
-from osrank.search.searches import Searches
 
 log = logging.getLogger(__name__)
 
@@ -45,76 +40,34 @@ def fitted_rate(fpir: float) -> float:
 
 
 def calibrate(
-    snapshot: Snapshot,
-    name: str,
-    rate: float,
-    matcher: Matcher | None,
-    extra: Mapping[str, Vectors],
+    snapshot: Snapshot, name: str, rate: float, training: Callable[[], Training], keep: bool = True
 ) -> Calibrated | str:
-    """The fitted decider, or why this gallery cannot have it.
-
-    `extra` are strangers beyond the stored ones. A calibration that saw them is not kept.
-    """
+    """The fitted decider, or why this gallery cannot have it. Only a fit calls `training`."""
     if not snapshot.subjects:
         return "the gallery is empty"
     settings = DeciderSettings(adapted=AdaptedSettings(conditions=tuple(snapshot.conditions[1:])))
     decider = build_decider(name, settings, labelled=False)
     assert isinstance(decider, Calibrated)
     stem = snapshot.store.derived(snapshot.manifest, f"{name}-{rate}-{_code_version()}")
-    if not extra and (state := _load(stem)):
+    if keep and (state := _load(stem)):
         decider.restore(snapshot.enrolled, state)
         return decider
-    wrecks = wreck_vectors(matcher) if matcher else None
-    training = replace(_training(snapshot, rate, extra), wrecks=wrecks)
+    fit_on = replace(training(), fpir=rate)
     try:
-        decider.fit(training)
+        decider.fit(fit_on)
     except DamagedError:  # the degraded copies are read only now
         raise
     except OsrankError as error:  # such as too few images to train on
         return str(error)
-    if not extra:
+    if keep:
         _keep(decider.state(), snapshot, stem)
     return decider
-
-
-def lowest_rate(snapshot: Snapshot) -> float | None:
-    """What the strictest calibration would support, without making its searches."""
-    if not snapshot.subjects:
-        return None
-    decider, training = Calibrated(_NoSearch()), _training(snapshot, RATES[-1], {})
-    decider.fit(replace(training, gallery=replace(training.gallery, copies={})))
-    return rounded_up(decider.lowest_fpir)
 
 
 def rounded_up(rate: float) -> float | None:
     """To two figures, so that the very number that is shown can be asked for. None if it is 1."""
     rounded = float(Context(2, ROUND_CEILING).create_decimal(repr(rate)))
     return rounded if rounded < 1 else None
-
-
-class _NoSearch:
-    def fit(self, training: Training) -> None:
-        """Only the number of searches matters."""
-
-    def score(self, searches: Searches) -> Hits:
-        zeros = np.zeros(len(searches.probe), np.int64)
-        return Hits(zeros, zeros.astype(float), zeros)
-
-
-def _training(snapshot: Snapshot, rate: float, extra: Mapping[str, Vectors]) -> Training:
-    strangers = snapshot.stranger_vectors()
-    for name, vectors in extra.items():
-        strangers[name] = np.vstack([strangers[name], vectors]) if name in strangers else vectors
-    tuning = snapshot.manifest.tuning
-    seen = {*map(digest, tuning.subjects if tuning else ()), *snapshot.manifest.recipe.tuned_on}
-    return Training(
-        gallery=snapshot.enrolled,
-        subjects=np.ones(len(snapshot.subjects), bool),
-        unseen=np.array([not seen or digest(name) not in seen for name in snapshot.subjects]),
-        fpir=rate,
-        seed=0,
-        strangers=strangers,
-    )
 
 
 def _load(stem: Path) -> State | None:

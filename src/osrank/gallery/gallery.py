@@ -1,8 +1,10 @@
 """`osrank.Gallery`: enrol people, and ask whether a face is one of them."""
 
+import json
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,10 +12,12 @@ from osrank.align.settings import AlignSettings
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import DeviceChoice, resolve_device
 from osrank.core.records import Dataset
+from osrank.files.atomic import write_atomically
 from osrank.finetune.settings import BatchNorm, FinetuneSettings
 from osrank.gallery import changes, tuning
-from osrank.gallery.answers import Enrolment, Identification, Info, Removal, Subject
+from osrank.gallery.answers import Check, Enrolment, Identification, Info, Removal, Subject
 from osrank.gallery.calibrations import GalleryDecider, check_decider
+from osrank.gallery.checking import check_gallery
 from osrank.gallery.identification import Search
 from osrank.gallery.inputs import Source, read_labelled, read_unlabelled
 from osrank.gallery.intake import Intake, subject_name
@@ -24,6 +28,7 @@ from osrank.gallery.recipe import Named, check_sources, missing_files, new_recip
 from osrank.gallery.reports import describe, report_enrolment
 from osrank.gallery.store import Store
 from osrank.matchers.settings import MatcherSettings
+from osrank.matchers.specs import trained_crop
 
 T = TypeVar("T")
 
@@ -66,9 +71,10 @@ class Gallery:
             opened = self._open(manifest if manifest.segments else first)
             check_sources(opened.manifest.recipe, self._named, datasets)
             changed, gained = changes.enrolled(opened, intake, labelled, nameless, face, keep_crops)
-            if changed != manifest:
-                self._store.commit(changed)
-        del opened  # or two states would be in memory at once
+            if changed.manifest != manifest:
+                self._store.commit(changed.manifest)
+        self._opened = changed
+        del opened, changed  # or two states would be in memory at once
         return self._reading(lambda opened: report_enrolment(opened, intake, gained))
 
     def identify(
@@ -93,16 +99,38 @@ class Gallery:
             check_sources(opened.manifest.recipe, self._named, [*asked, *nameless])
             if opened.manifest.recipe.align:
                 self._note_moved_files(opened)
-            fitted = opened.decider(decider, fpir, opened.passing_strangers(nameless, face))
+            if nameless:
+                fitted = opened.decider_with(nameless, face, decider, fpir)
+            else:
+                fitted = opened.decider(decider, fpir)
             return Search(opened, fitted, decider, fpir, top).of(asked, face)
 
         return self._reading(answer)
 
-    def remove(self, *subjects: str, strangers: bool = False) -> Removal:
-        """Erase subjects, and with `strangers` the stored strangers, from every file."""
+    def check(self) -> Check:
+        """Suspect photos and subjects, and the share of its own photos that it recognises."""
+        return self._reading(check_gallery)
+
+    def remove(
+        self, *subjects: str, images: Sequence[str] = (), strangers: bool = False
+    ) -> Removal:
+        """Erase subjects, `images` by name or id, or the stored strangers, from every file."""
+        names = sorted(map(subject_name, subjects))
+        images = [images] if isinstance(images, str) else sorted(images)
+        receipt, unfinished = self._store.receipt([names, images, strangers]), None
+        with suppress(OSError, ValueError):  # it is there only if this very removal was killed
+            unfinished = Removal(**json.loads(receipt.read_bytes()) | {"resumed": True})
         with self._store.writing() as manifest:
-            names = list(map(subject_name, subjects))
-            changed, removal = changes.removed(self._open(manifest).snapshot, names, strangers)
+            try:
+                snapshot = self._open(manifest).snapshot
+                changed, removal = changes.removed(snapshot, names, images, strangers)
+            except changes.NotEnrolledError:
+                if not unfinished:
+                    raise
+                return unfinished
+            if unfinished and not removal.images:
+                return unfinished
+            write_atomically(receipt, json.dumps(asdict(removal)), private=True)
             self._store.commit(changed)
         self._opened = None
         return removal
@@ -156,11 +184,13 @@ class Gallery:
         if old and self._store.manifest().segments:
             return old
         if old and old.align and not dataset.vectors:
-            named = Named(named.matcher or old.matcher, named.align or old.align)
+            matcher = named.matcher or old.matcher
+            same_crop = trained_crop(matcher) == trained_crop(old.matcher)
+            named = Named(matcher, named.align or (old.align if same_crop else None))
         return new_recipe(named, dataset, self._device)
 
     def _open(self, manifest: Manifest) -> Opened:
-        if self._opened is None or self._opened.manifest is not manifest:
+        if self._opened is None or self._opened.manifest != manifest:
             self._opened = Opened(self._store, manifest, self._named, self._device)
         return self._opened
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from osrank.align.aligners import Aligner
-from osrank.core.arrays import Ints, Pixels, Vectors, unit
+from osrank.core.arrays import Ints, Pixels, Vectors, lengths_of, unit
 from osrank.core.errors import OsrankError, UnusableImageError
 from osrank.core.progress import progress
 from osrank.core.records import ORIGINAL, Dataset, Sample
@@ -56,7 +56,7 @@ class Search:
             plain = condition == ORIGINAL or len(dataset.vectors) == 1
             names = [s.key if plain else f"{s.key} ({condition})" for s in dataset.samples]
             asked = [Identification(name, "undecided") for name in names]
-            answers += self._answer(asked, unit(vectors[rows]))
+            answers += self._answer(asked, vectors[rows])
         return answers
 
     def _of_photos(
@@ -73,20 +73,21 @@ class Search:
                 asked = [each for found, crops in seen if crops for each in found]
                 crops = [crop for _, crops in seen for crop in crops]
                 [vectors] = embed_crops(matcher, crops, [Original()], [0] * len(crops))
-                answers = iter(self._answer(asked, unit(vectors)))
+                answers = iter(self._answer(asked, vectors))
                 for found, crops in seen:
                     yield from _flagged([next(answers) for _ in crops]) if crops else found
                 bar.update(len(some))
 
-    def _answer(self, asked: list[Identification], vectors: Vectors) -> list[Identification]:
+    def _answer(self, asked: list[Identification], embedded: Vectors) -> list[Identification]:
         if not asked:
             return []
+        vectors, lengths = unit(embedded), lengths_of(embedded)
         if isinstance(self.decider, str):
             answers = [replace(each, reason=self.decider, fpir=self.fpir) for each in asked]
             return (
                 self._listed(answers, vectors, None) if self.opened.snapshot.subjects else answers
             )
-        searches = Searches.non_mated(self.opened.snapshot.enrolled, vectors)
+        searches = Searches.non_mated(self.opened.snapshot.enrolled, vectors, lengths=lengths)
         made, supported = self.decider.decide(searches, self.fpir), self.decider.lowest_fpir
         lowest = rounded_up(supported) if supported > self.fpir else None
         answers = [
@@ -98,14 +99,17 @@ class Search:
     def _decided(self, asked: Identification, made: Decisions, index: int) -> Identification:
         assert made.doubt is not None
         assert made.stranger_share is not None
+        assert made.extrapolated is not None
         answer = replace(
             asked,
             method=made.method[index] if made.method is not None else self.method,
             condition=made.condition[index] if made.condition is not None else None,
+            extrapolated=bool(made.extrapolated[index]),
         )
         if asked.reason or np.isnan(made.threshold[index]):
             return replace(answer, reason=asked.reason or made.doubt[index])
-        answer = replace(answer, stranger_share=float(f"{made.stranger_share[index]:.3g}"))
+        if not answer.extrapolated:
+            answer = replace(answer, stranger_share=float(f"{made.stranger_share[index]:.3g}"))
         if made.hits.score[index] >= made.threshold[index]:
             subject = self.opened.snapshot.subjects[made.hits.subject[index]]
             return replace(answer, decision="in_gallery", subject=subject)

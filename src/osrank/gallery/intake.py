@@ -2,13 +2,13 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from osrank.align.aligners import Aligner
-from osrank.core.arrays import Pixels, Vectors, unit
+from osrank.core.arrays import Pixels, Vectors
 from osrank.core.errors import OsrankError, UnusableImageError
 from osrank.core.progress import progress
 from osrank.core.records import ORIGINAL, Dataset, Drop, Sample
@@ -16,6 +16,7 @@ from osrank.embeddings.threads import batches, in_threads
 from osrank.files.names import as_key
 from osrank.gallery import photos
 from osrank.gallery.inputs import saved_views
+from osrank.gallery.lengths import as_columns
 from osrank.gallery.manifest import TUNED, Recipe
 from osrank.gallery.recipe import Embedder, embed_views
 from osrank.gallery.segments import MAX_BYTES, STRANGER, Batch, Record
@@ -41,11 +42,19 @@ class Intake:
     already: int = 0
     left_out: list[Drop] = field(default_factory=list)
     dominant: list[str] = field(default_factory=list)
+    relabelled: list[str] = field(default_factory=list)
 
     def new_arrivals(
-        self, labelled: Sequence[Dataset], strangers: Sequence[Dataset], held: Sequence[Record]
+        self,
+        labelled: Sequence[Dataset],
+        strangers: Sequence[Dataset],
+        held: Sequence[Record],
+        doubtful: Callable[[], Container[str]],
     ) -> list[Arrival]:
-        """Those whose content is new to the gallery, and claimed by one subject only."""
+        """Those whose content is new to the gallery, and claimed by one subject only.
+
+        A held photo whose label is `doubtful` may come again under a corrected one.
+        """
         owners = {record.digest: record.subject for record in held}
         by_content: dict[str, list[Arrival]] = defaultdict(list)
         for datasets, nameless in ((labelled, False), (strangers, True)):
@@ -55,10 +64,13 @@ class Intake:
                     by_content[arrival.record.digest].append(arrival)
         fresh = []
         for digest, copies in by_content.items():
-            if len(copies) == 1 and digest not in owners:
-                fresh += copies
-            else:
-                fresh += self._settle(copies, owners.get(digest))
+            owner = owners.get(digest)
+            disowned = owner and all(
+                copy.record.subject not in (owner, STRANGER) for copy in copies
+            )
+            if disowned and digest in doubtful():
+                owner = None
+            fresh += copies if len(copies) == 1 and owner is None else self._settle(copies, owner)
         return fresh
 
     def _settle(self, copies: list[Arrival], owner: str | None) -> list[Arrival]:
@@ -92,9 +104,9 @@ class Intake:
                         crops=crops,
                         digests=[record.digest for record in records],
                     )
-                    vectors = embed(embedder.matcher)
+                    vectors = as_columns(embed(embedder.matcher))
                     if tuned:  # the untuned vectors are kept as well, for the undo
-                        vectors |= {TUNED + name: view for name, view in embed(tuned).items()}
+                        vectors |= as_columns(embed(tuned), TUNED)
                     yield _batch(records, crops if keep_crops else None, vectors)
                 bar.update(len(some))
 
@@ -137,9 +149,10 @@ def vector_batches(arrivals: Sequence[Arrival], recipe: Recipe) -> Iterator[Batc
     at_once = max(1, MAX_BYTES // (4 * recipe.width * len(recipe.conditions)))
     for together in by_dataset.values():
         views = saved_views(together[0].dataset)
+        held = [name for name in recipe.conditions if name in views]
         for some in batches(together, at_once):
             rows = [arrival.sample.row for arrival in some]
-            vectors = {name: unit(views[name][rows]) for name in recipe.conditions if name in views}
+            vectors = as_columns({name: views[name][rows] for name in held})
             yield _batch([arrival.record for arrival in some], None, vectors)
 
 

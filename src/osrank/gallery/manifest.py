@@ -12,8 +12,10 @@ from osrank.core.settings import Settings
 from osrank.degrade.settings import Condition
 from osrank.matchers.settings import MatcherSettings
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks the lengths and the references, and opens as it is
 TUNED = "tuned/"  # starts the names of the vector columns that the tuned matcher made
+LENGTHS = "lengths"  # the column of the vectors' lengths before they were normalised
+WRECKS = "wrecks"  # the reference vectors of pictures of nobody
 
 
 class Blob(Settings):
@@ -65,17 +67,23 @@ class Manifest(Settings):
     recipe: Recipe
     tuning: Tuning | None = None
     segments: tuple[Segment, ...] = ()
+    references: dict[str, Blob] = Field(default_factory=dict)  # vectors that hold nobody's face
 
     @cached_property
     def state(self) -> str:
         """Changes whenever an answer may."""
-        return digest([blob.sha256 for blob in self.blobs()])[:16]
+        return digest(sorted(blob.sha256 for blob in self.blobs()))[:16]
 
     def blobs(self) -> Iterator[Blob]:
         for segment in self.segments:
             yield from segment.blobs
         if self.tuning:
             yield self.tuning.delta
+        yield from self.references.values()
+
+    def column(self, name: str) -> str:
+        """The stored name of what the matcher in use made."""
+        return TUNED + name if self.tuning else name
 
     def changed(self, **fields: object) -> "Manifest":
         """Unlike `model_copy`, this leaves the cached `state` behind."""

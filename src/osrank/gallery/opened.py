@@ -1,35 +1,60 @@
 """One state of a gallery, with the networks and deciders that have been made ready for it."""
 
+import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from osrank.core.arrays import Vectors
 from osrank.core.hardware import Device
+from osrank.core.hashing import digest
 from osrank.core.records import Dataset
 from osrank.deciders.calibration import Calibrated
-from osrank.gallery.calibrations import calibrate, fitted_rate
+from osrank.deciders.contract import Training
+from osrank.deciders.vetting import Vetting
+from osrank.deciders.wrecks import wreck_vectors
+from osrank.gallery.calibrations import RATES, calibrate, fitted_rate
 from osrank.gallery.inputs import log_drops
 from osrank.gallery.intake import Arrival, Intake, vector_batches
-from osrank.gallery.manifest import TUNED, Manifest
+from osrank.gallery.lengths import read_lengths
+from osrank.gallery.manifest import LENGTHS, WRECKS, Manifest
 from osrank.gallery.photos import FaceChoice
 from osrank.gallery.recipe import Embedder, Named, open_embedder, with_tuning
 from osrank.gallery.segments import Batch
 from osrank.gallery.snapshot import Snapshot
 from osrank.gallery.store import Store
 from osrank.matchers.contract import Matcher
+from osrank.search.enrolled import NOBODY
+
+log = logging.getLogger(__name__)
 
 
 class Opened:
-    def __init__(self, store: Store, manifest: Manifest, named: Named, device: Device) -> None:
-        self.manifest = manifest
-        self._store, self._named, self._device = store, named, device
+    def __init__(
+        self,
+        store: Store,
+        manifest: Manifest,
+        named: Named,
+        device: Device,
+        networks: tuple[Embedder, Matcher | None] | None = None,
+    ) -> None:
+        self.store, self.manifest = store, manifest
+        self._named, self._device = named, device
         self._deciders: dict[tuple[str, float], Calibrated | str] = {}
+        if networks:
+            self.embedder, self.tuned = networks
+
+    def changed(self, **fields: object) -> "Opened":
+        """The state after an enrolment, which need not be committed yet. It keeps the networks."""
+        networks = (self.embedder, self.tuned) if self.manifest.recipe.align else None
+        manifest = self.manifest.changed(**fields)
+        return Opened(self.store, manifest, self._named, self._device, networks)
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        return Snapshot(self._store, self.manifest, self._device)
+        return Snapshot(self.store, self.manifest, self._device)
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -39,8 +64,8 @@ class Opened:
     def tuned(self) -> Matcher | None:
         if not self.manifest.tuning:
             return None
-        self._store.read(self.manifest.tuning.delta)
-        path = self._store.path(self.manifest.tuning.delta)
+        self.store.read(self.manifest.tuning.delta)
+        path = self.store.path(self.manifest.tuning.delta)
         matcher = with_tuning(self.embedder, path, self._device)
         matcher.check()  # reads the file now, before a writer can delete it
         return matcher
@@ -50,13 +75,92 @@ class Opened:
         """The one that embeds probes."""
         return self.tuned or self.embedder.matcher
 
-    def decider(self, name: str, fpir: float, strangers: dict[str, Vectors]) -> Calibrated | str:
-        rate, matcher = fitted_rate(fpir), self.matcher if self.manifest.recipe.align else None
-        if strangers:
-            return calibrate(self.snapshot, name, rate, matcher, strangers)
+    @cached_property
+    def wrecks(self) -> Vectors | None:
+        """What the matcher makes of pictures of nobody; None for saved vectors."""
+        stored = self._stored_wrecks()
+        return (
+            wreck_vectors(self.matcher) if stored is None and self.manifest.recipe.align else stored
+        )
+
+    @cached_property
+    def lengths(self) -> list[Vectors]:
+        """Of each segment's vectors, before they were normalised."""
+        return read_lengths(self.store, self.manifest, lambda: self.matcher)
+
+    @cached_property
+    def training(self) -> Training:
+        """All that a decider fits on."""
+        return self._training(self.lengths, self.wrecks)
+
+    @property
+    def stored_training(self) -> Training:
+        """As much of `training` as can be had without running the matcher."""
+        return self._training(read_lengths(self.store, self.manifest), self._stored_wrecks())
+
+    def _stored_wrecks(self) -> Vectors | None:
+        if blob := self.manifest.references.get(self.manifest.column(WRECKS)):
+            return np.frombuffer(self.store.read(blob), "<f4").reshape(
+                -1, self.manifest.recipe.width
+            )
+        return None
+
+    def _training(self, by_segment: list[Vectors], wrecks: Vectors | None) -> Training:
+        snapshot, tuning = self.snapshot, self.manifest.tuning
+        of_strangers, of_records = snapshot.arranged(by_segment)
+        strangers = {
+            name: snapshot.stranger_vectors(name) * np.nan_to_num(lengths, nan=1)[:, None]
+            for name, lengths in zip(snapshot.conditions, of_strangers.T, strict=True)
+        }
+        lengths = dict(zip(snapshot.conditions, of_records.T, strict=True))
+        seen = {*map(digest, tuning.subjects if tuning else ()), *self.manifest.recipe.tuned_on}
+        return Training(
+            gallery=replace(snapshot.enrolled, lengths=lengths),
+            subjects=np.ones(len(snapshot.subjects), bool),
+            unseen=np.array([not seen or digest(name) not in seen for name in snapshot.subjects]),
+            fpir=RATES[0],
+            seed=0,
+            strangers=strangers,
+            wrecks=wrecks,
+        )
+
+    def decider(self, name: str = "adapted", fpir: float = RATES[0]) -> Calibrated | str:
+        """The fitted decider, or why this gallery cannot have it."""
+        rate = fitted_rate(fpir)
         if (name, rate) not in self._deciders:
-            self._deciders[name, rate] = calibrate(self.snapshot, name, rate, matcher, {})
+            self._deciders[name, rate] = calibrate(self.snapshot, name, rate, lambda: self.training)
         return self._deciders[name, rate]
+
+    def decider_with(
+        self, strangers: Sequence[Dataset], face: FaceChoice, name: str, fpir: float
+    ) -> Calibrated | str:
+        """The same with more calibration faces, for one call. Nothing is stored."""
+        intake = Intake()
+        arrivals = self.new_arrivals(intake, [], strangers)
+        batches = list(self.batches(intake, arrivals, face, keep_crops=False))
+        batches.sort(
+            key=lambda batch: -len(batch.vectors)
+        )  # so that a row is one face in each view
+        log_drops(intake.left_out)
+
+        def training() -> Training:
+            views = {name: [view] for name, view in self.training.strangers.items()}
+            column = self.manifest.column
+            for batch in batches:
+                held = [name for name in views if column(name) in batch.vectors]
+                for name, lengths in zip(held, batch.vectors[column(LENGTHS)].T, strict=True):
+                    views[name].append(batch.vectors[column(name)] * lengths[:, None])
+            return replace(self.training, strangers={n: np.vstack(v) for n, v in views.items()})
+
+        fitted = calibrate(self.snapshot, name, fitted_rate(fpir), training, keep=False)
+        if isinstance(fitted, Calibrated):
+            records = [record for batch in batches for record in batch.records]
+            shown = fitted.vetting.enrolled_strangers[len(self.snapshot.strangers) :]
+            for record, subject in zip(records, shown.tolist(), strict=True):
+                if subject != NOBODY:
+                    name = self.snapshot.subjects[subject]
+                    log.warning("%s does not calibrate, as it shows %s", record.image, name)
+        return fitted
 
     def batches(
         self, intake: Intake, arrivals: Sequence[Arrival], face: FaceChoice, keep_crops: bool
@@ -69,21 +173,16 @@ class Opened:
         self, intake: Intake, labelled: Sequence[Dataset], strangers: Sequence[Dataset]
     ) -> list[Arrival]:
         held = self.snapshot.records + self.snapshot.strangers
-        return intake.new_arrivals(labelled, strangers, held)
+        return intake.new_arrivals(labelled, strangers, held, lambda: self.doubtful)
 
-    def passing_strangers(
-        self, datasets: Sequence[Dataset], face: FaceChoice
-    ) -> dict[str, Vectors]:
-        """Calibration faces for one call, by condition. Nothing is stored."""
-        if not datasets:
-            return {}
-        intake = Intake()
-        arrivals = self.new_arrivals(intake, [], datasets)
-        made = [batch.vectors for batch in self.batches(intake, arrivals, face, keep_crops=False)]
-        log_drops(intake.left_out)
-        prefix = TUNED if self.manifest.tuning else ""
-        return {
-            name: np.vstack(parts)
-            for name in self.snapshot.conditions
-            if (parts := [views[prefix + name] for views in made if prefix + name in views])
-        }
+    @cached_property
+    def vetting(self) -> Vetting:
+        return Vetting.of(self.training)
+
+    @cached_property
+    def doubtful(self) -> set[str]:
+        """The digests of the images whose label is in doubt."""
+        labels, snapshot = self.vetting.labels, self.snapshot
+        doubted = np.isin(snapshot.enrolled.subject_of, np.union1d(labels.mixed, labels.aliases))
+        doubted[labels.misfiled] = True
+        return {snapshot.records[image].digest for image in np.flatnonzero(doubted)}

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from osrank.align.aligners import Aligner, load_aligner
 from osrank.align.settings import AlignSettings, Box, NoAlign, Yunet
-from osrank.core.arrays import Pixels, Vectors, unit
+from osrank.core.arrays import Pixels, Vectors
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
 from osrank.core.records import ORIGINAL, Dataset
@@ -134,10 +134,10 @@ def with_tuning(embedder: Embedder, delta: Path, device: Device) -> Matcher:
 def embed_views(
     matcher: Matcher, recipe: Recipe, crops: Sequence[Pixels], digests: Sequence[str]
 ) -> dict[str, Vectors]:
-    """Unit vectors of the crops under each of the gallery's conditions."""
+    """Unnormalised vectors of the crops under each of the gallery's conditions."""
     seeds = [image_seed(0, digest) for digest in digests]
     views = embed_crops(matcher, crops, list(recipe.conditions.values()), seeds)
-    return dict(zip(recipe.conditions, map(unit, views), strict=True))
+    return dict(zip(recipe.conditions, views, strict=True))
 
 
 def missing_files(settings: Choice | None) -> list[str]:

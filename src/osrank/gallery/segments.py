@@ -32,7 +32,7 @@ class Batch:
 
     records: list[Record]
     crops: list[bytes]
-    vectors: dict[str, Vectors]  # of unit length, by column
+    vectors: dict[str, Vectors]  # by column: unit vectors, or their former lengths
 
     def take(self, rows: Sequence[int]) -> "Batch":
         return Batch(
@@ -42,8 +42,15 @@ class Batch:
         )
 
     def __add__(self, other: "Batch") -> "Batch":
-        joined = {name: np.vstack([v, other.vectors[name]]) for name, v in self.vectors.items()}
+        joined = {
+            name: np.vstack([each._column(name, values.shape[1]) for each in (self, other)])
+            for name, values in (self.vectors | other.vectors).items()
+        }
         return Batch(self.records + other.records, self.crops + other.crops, joined)
+
+    def _column(self, name: str, width: int) -> Vectors:
+        """NaN where a batch lacks the column, as those of format 1 lack the lengths."""
+        return self.vectors.get(name, np.full((len(self.records), width), np.nan, np.float32))
 
     @property
     def size(self) -> int:

@@ -1,7 +1,7 @@
 """One state of a gallery, laid out for search. Each part is read when it is first needed."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from osrank.core.arrays import Ints, Vectors
 from osrank.core.hardware import Device
 from osrank.core.records import ORIGINAL
-from osrank.gallery.manifest import TUNED, Manifest
+from osrank.gallery.manifest import Manifest
 from osrank.gallery.segments import STRANGER, read_crops, read_records, read_vectors
 from osrank.gallery.store import Store
 from osrank.search.enrolled import Enrolled
@@ -53,9 +53,13 @@ class Snapshot:
         """Of `records`."""
         return self._gather(condition, len(self.strangers), len(self.records))
 
-    def stranger_vectors(self) -> dict[str, Vectors]:
-        count = len(self.strangers)
-        return {name: self._gather(name, 0, count) for name in self.conditions if count}
+    def stranger_vectors(self, condition: str) -> Vectors:
+        return self._gather(condition, 0, len(self.strangers))
+
+    def arranged(self, by_segment: Sequence[Vectors]) -> tuple[Vectors, Vectors]:
+        """Rows that are laid out like the segments: those of `strangers`, and of `records`."""
+        rows = np.concatenate(by_segment)[np.argsort(self._place)]
+        return rows[: len(self.strangers)], rows[len(self.strangers) :]
 
     def crops(self, digests: Iterable[str]) -> dict[str, bytes]:
         """The PNG of each of these images that has one."""
@@ -70,7 +74,7 @@ class Snapshot:
         return found
 
     def _gather(self, condition: str, first: int, count: int) -> Vectors:
-        column = TUNED + condition if self.manifest.tuning else condition
+        column = self.manifest.column(condition)
         gathered = np.empty((count, self.manifest.recipe.width), np.float32)
         start = 0
         for segment in self.manifest.segments:

@@ -87,6 +87,13 @@ class Store:
         """A place for what follows from this state. Any change to the gallery deletes it."""
         return self._derived / f"{manifest.state}-{name}"
 
+    def receipt(self, request: object) -> Path:
+        """A place for a removal's outcome, which is deleted once all its files have been."""
+        return self.folder / f".removal-{digest(request)[:16]}.partial"
+
+    def stored_format(self) -> int:
+        return int(json.loads((self.folder / MANIFEST).read_bytes())["format"])
+
     def commit(self, manifest: Manifest) -> None:
         content = manifest.model_dump(mode="json")
         document = {"format": FORMAT, "checksum": digest(content), "content": content}
@@ -149,9 +156,9 @@ class Store:
         manifest = self.manifest()
         needed = {blob.sha256 for blob in manifest.blobs()}
         stale = [
-            *self.folder.glob(DRAFTS),
             *(path for path in self._data.glob("*") if path.name not in needed),
             *(path for path in self._derived.glob("*") if not path.match(f"{manifest.state}-*")),
+            *self.folder.glob(DRAFTS),  # last, since a receipt says that erasing is unfinished
         ]
         for path in stale:
             if path.is_dir():
@@ -175,7 +182,7 @@ def _parse(path: Path, text: bytes) -> Manifest:
                 f"{path.parent} is in gallery format {document['format']}, newer than the "
                 f"{FORMAT} that this osrank reads; upgrade osrank"
             )
-        if (document["format"], document["checksum"]) != (FORMAT, digest(document["content"])):
+        if document["format"] < 1 or document["checksum"] != digest(document["content"]):
             raise DamagedError(path, "does not match its checksum")
         return Manifest.model_validate(document["content"])
     except (ValueError, LookupError, TypeError) as error:

@@ -1,6 +1,7 @@
 """Fine-tunes a gallery's matcher on its crops. The untuned vectors stay, so it can be undone."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from osrank.degrade.apply import full_size
 from osrank.embeddings.threads import in_threads
 from osrank.files.images import decode_image
 from osrank.finetune.settings import FinetuneSettings
-from osrank.gallery.manifest import TUNED, Manifest, Segment, Tuning
+from osrank.gallery.lengths import as_columns
+from osrank.gallery.manifest import TUNED, Blob, Manifest, Segment, Tuning
 from osrank.gallery.opened import Opened
 from osrank.gallery.recipe import Embedder, embed_views, with_tuning
 from osrank.gallery.segments import read_crops, read_records, vector_bytes
@@ -44,8 +46,8 @@ def tuned(
             "remove their subjects and enrol them again with crops"
         )
     subjects = choose_subjects(snapshot, hold_out, seed)
-    chosen = set(subjects)
-    records = [record for record in snapshot.records if record.subject in chosen]
+    chosen, kept = set(subjects), snapshot.enrolled.kept_without(opened.vetting.set_aside)
+    records = [record for record in compress(snapshot.records, kept) if record.subject in chosen]
     pngs = snapshot.crops(record.digest for record in records)
     crops = np.stack([full_size(crop) for crop in _decoded([pngs[r.digest] for r in records])])
     labels, work = [record.subject for record in records], store.derived(manifest, "tuning")
@@ -58,19 +60,20 @@ def tuned(
             segments.append(_embedded_again(store, segment, embedder, matcher))
             bar.update(segment.count)
     tuning = Tuning(delta=delta, mode=settings.kind, subjects=tuple(sorted(subjects)))
-    return manifest.changed(recipe=embedder.recipe, tuning=tuning, segments=segments)
+    return untuned(manifest).changed(recipe=embedder.recipe, tuning=tuning, segments=segments)
 
 
 def untuned(manifest: Manifest) -> Manifest:
     segments = [
-        segment.model_copy(
-            update={
-                "vectors": {n: b for n, b in segment.vectors.items() if not n.startswith(TUNED)}
-            }
-        )
+        segment.model_copy(update={"vectors": _untuned(segment.vectors)})
         for segment in manifest.segments
     ]
-    return manifest.changed(tuning=None, segments=segments)
+    references = _untuned(manifest.references)
+    return manifest.changed(tuning=None, segments=segments, references=references)
+
+
+def _untuned(blobs: dict[str, Blob]) -> dict[str, Blob]:
+    return {name: blob for name, blob in blobs.items() if not name.startswith(TUNED)}
 
 
 def choose_subjects(snapshot: Snapshot, hold_out: float | None, seed: int) -> list[str]:
@@ -97,7 +100,7 @@ def _embedded_again(
 ) -> Segment:
     digests = [record.digest for record in read_records(store, segment)]
     views = embed_views(matcher, embedder.recipe, _decoded(read_crops(store, segment)), digests)
-    columns = {TUNED + name: store.write(vector_bytes(view)) for name, view in views.items()}
+    columns = {name: store.write(vector_bytes(v)) for name, v in as_columns(views, TUNED).items()}
     return segment.model_copy(update={"vectors": segment.vectors | columns})
 
 

@@ -6,7 +6,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from osrank.cli.galleries.arguments import add_face_option, open_gallery, split_overrides
+from osrank.cli.galleries.arguments import (
+    add_face_option,
+    open_gallery,
+    split_overrides,
+    with_settings,
+)
 from osrank.cli.printing import show
 from osrank.core.errors import OsrankError
 
@@ -45,18 +50,20 @@ def main(argv: Sequence[str]) -> int:
     if not sources and not strangers:
         parser.error("give at least one SOURCE")
 
+    from osrank.align.aligners import Aligner
     from osrank.cli.galleries.text import enrolment_lines
 
-    done = open_gallery(arguments.gallery, overrides + more_overrides).enrol(
-        *sources,
+    overrides += more_overrides
+    done = open_gallery(arguments.gallery, overrides).enrol(
+        *with_settings(sources, overrides),
         subject=arguments.subject,
-        strangers=strangers,
+        strangers=with_settings(strangers, overrides),
         face=arguments.face,
         keep_crops=not arguments.no_crops,
     )
     show([json.dumps(asdict(done))] if arguments.json else enrolment_lines(done))
     if not (done.added or done.strangers or done.already):
-        raise OsrankError(
-            "nothing could be enrolled, for the reasons above; ready crops need align=none"
-        )
+        faceless = any(drop.reason == Aligner.failure for drop in done.left_out)
+        advice = "; ready crops need align=none" * faceless
+        raise OsrankError(f"nothing could be enrolled, for the reasons above{advice}")
     return 0

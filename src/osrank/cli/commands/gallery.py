@@ -1,4 +1,4 @@
-"""List, remove, describe or tune a gallery's subjects."""
+"""List, check, remove, describe or tune a gallery's subjects."""
 
 import argparse
 import json
@@ -13,15 +13,25 @@ from osrank.core.errors import OsrankError
 
 def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("osrank gallery", description=__doc__)
-    commands = parser.add_subparsers(required=True, metavar="list|remove|info|tune")
+    commands = parser.add_subparsers(required=True, metavar="list|check|remove|info|tune")
     parsers = {}
-    for name, run in (("list", _list), ("remove", _remove), ("info", _info), ("tune", _tune)):
+    runs = {"list": _list, "check": _check, "remove": _remove, "info": _info, "tune": _tune}
+    for name, run in runs.items():
         parsers[name] = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
         parsers[name].add_argument("gallery", type=Path, metavar="GALLERY")
         parsers[name].set_defaults(run=run)
-    listing, remove, info, tune = parsers.values()
+    listing, check, remove, info, tune = parsers.values()
     listing.add_argument("--json", action="store_true", help="print one object per subject")
+    check.add_argument("overrides", nargs="*", help="matcher.weights=FILE, if that has moved")
+    check.add_argument("--json", action="store_true", help="print one object")
     remove.add_argument("subjects", nargs="*", metavar="SUBJECT")
+    remove.add_argument(
+        "--image",
+        action="append",
+        default=[],
+        metavar="NAME_OR_ID",
+        help="erase one photo; may be repeated",
+    )
     remove.add_argument("--strangers", action="store_true", help="erase the stored strangers")
     info.add_argument("--verify", action="store_true", help="check every file's checksum first")
     info.add_argument("--json", action="store_true", help="print one object")
@@ -48,14 +58,28 @@ def _list(arguments: argparse.Namespace) -> None:
     show([json.dumps(asdict(s)) for s in subjects] if arguments.json else subject_lines(subjects))
 
 
+def _check(arguments: argparse.Namespace) -> None:
+    """List suspect photos and subjects, and the share of its own photos that it recognises."""
+    from osrank.cli.galleries.text import check_lines
+
+    check = open_gallery(arguments.gallery, arguments.overrides).check()
+    show([json.dumps(asdict(check))] if arguments.json else check_lines(check))
+
+
 def _remove(arguments: argparse.Namespace) -> None:
-    """Erase subjects from every file of the gallery."""
+    """Erase subjects or single photos from every file of the gallery."""
     from osrank.cli.galleries.text import counted
 
-    if not arguments.subjects and not arguments.strangers:
-        raise OsrankError("there is nobody to remove; name a SUBJECT, or give --strangers")
+    if not (arguments.subjects or arguments.image or arguments.strangers):
+        raise OsrankError(
+            "there is nobody to remove; name a SUBJECT, or give --image NAME_OR_ID or --strangers"
+        )
     gallery = open_gallery(arguments.gallery, [])
-    done = gallery.remove(*arguments.subjects, strangers=arguments.strangers)
+    done = gallery.remove(
+        *arguments.subjects, images=arguments.image, strangers=arguments.strangers
+    )
+    if done.resumed:
+        print("Finished a removal that had been interrupted.")
     print(f"Erased {counted(done.images, 'image')}.")
     if done.tuning_undone:
         print("The tuned weights had learnt from them, so those are erased too; tune again.")

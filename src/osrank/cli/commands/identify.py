@@ -4,7 +4,12 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from osrank.cli.galleries.arguments import add_face_option, open_gallery, split_overrides
+from osrank.cli.galleries.arguments import (
+    add_face_option,
+    open_gallery,
+    split_overrides,
+    with_settings,
+)
 from osrank.cli.printing import printable, show
 from osrank.core.errors import OsrankError
 
@@ -28,7 +33,7 @@ def main(argv: Sequence[str]) -> int:
         fpir=arguments.fpir,
         top=arguments.top,
         decider=arguments.decider,
-        strangers=arguments.strangers,
+        strangers=with_settings(arguments.strangers, overrides),
         face=arguments.face,
     )
     if arguments.json:

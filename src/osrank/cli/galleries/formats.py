@@ -30,6 +30,7 @@ def as_csv(answers: Sequence[Identification]) -> str:
     most = max((len(answer.candidates) for answer in answers), default=0)
     header = [*_FACE_COLUMNS, *_MORE_COLUMNS, *_BOX_COLUMNS]
     header += [f"candidate_{n}_{name}" for n in range(1, most + 1) for name in _CANDIDATE_COLUMNS]
+    header.append("extrapolated")
     rows = []
     for answer in answers:
         row = [getattr(answer, name) for name in (*_FACE_COLUMNS, *_MORE_COLUMNS)]
@@ -37,7 +38,7 @@ def as_csv(answers: Sequence[Identification]) -> str:
         for each in answer.candidates:
             others = " ".join(map(str, each.other_ranks))
             row += [each.subject, each.image, each.score, each.rank, others]
-        row += [None] * (len(header) - len(row))
+        row += [*[None] * (len(header) - len(row) - 1), answer.extrapolated]
         rows.append([printable(cell) if isinstance(cell, str) else cell for cell in row])
     return csv_text(header, rows)
 
