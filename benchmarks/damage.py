@@ -1,0 +1,119 @@
+"""Synthetic damage to a 224-pixel face crop, for `imperfect_galleries.py`.
+
+The gallery's safeguards were developed on the `DEVELOPMENT` kinds alone.
+"""
+
+import io
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
+
+from osrank.core.arrays import Pixels
+
+Damage = Callable[[Pixels, np.random.Generator], np.ndarray]
+SIDE = 224
+ROWS, COLUMNS = np.mgrid[:SIDE, :SIDE].astype(np.float32)
+
+
+def damaged(crop: Pixels, kind: str, random: np.random.Generator) -> Pixels:
+    pixels = np.clip((DEVELOPMENT | HELD_OUT)[kind](crop, random), 0, 255).astype(np.uint8)
+    return np.ascontiguousarray(pixels if pixels.ndim == 3 else np.dstack([pixels] * 3))
+
+
+def _pillow(change: Callable[[Image.Image], Image.Image]) -> Damage:
+    return lambda crop, _: np.array(change(Image.fromarray(crop)).convert("RGB"))
+
+
+def _shrunk(side: int, method: Image.Resampling) -> Damage:
+    return _pillow(lambda image: image.resize((side, side)).resize(image.size, method))
+
+
+def _saved(kind: str, quality: int, side: int = SIDE) -> Damage:
+    def change(image: Image.Image) -> Image.Image:
+        image.resize((side, side)).save(file := io.BytesIO(), kind, quality=quality)
+        return Image.open(file).resize(image.size)
+
+    return _pillow(change)
+
+
+def _covered(colour: str, *outlines: list[tuple[int, int]]) -> Damage:
+    def change(image: Image.Image) -> Image.Image:
+        for outline in outlines:
+            ImageDraw.Draw(image).polygon(outline, colour)
+        return image
+
+    return _pillow(change)
+
+
+def _box(left: int, top: int, right: int, bottom: int) -> list[tuple[int, int]]:
+    return [(left, top), (right, top), (right, bottom), (left, bottom)]
+
+
+def _filtered(kernel: np.ndarray) -> Damage:
+    return lambda crop, _: cv2.filter2D(crop, -1, kernel / kernel.sum())
+
+
+def _moved(x: np.ndarray, y: np.ndarray) -> Damage:
+    return lambda crop, _: cv2.remap(crop, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+
+
+def _grey(crop: Pixels) -> np.ndarray:
+    return cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)
+
+
+_MASK = [(30, 128), (112, 116), (194, 128), (178, 204), (112, 224), (46, 204)]
+_DISC = (np.hypot(*np.ogrid[-11:12, -11:12]) <= 11).astype(np.float32)
+
+DEVELOPMENT: dict[str, Damage] = {
+    "blur 5": _pillow(lambda image: image.filter(ImageFilter.GaussianBlur(5))),
+    "blur 6.5": _pillow(lambda image: image.filter(ImageFilter.GaussianBlur(6.5))),
+    "blur 9": _pillow(lambda image: image.filter(ImageFilter.GaussianBlur(9))),
+    "16 pixels": _shrunk(16, Image.Resampling.BICUBIC),
+    "18 blocks": _shrunk(18, Image.Resampling.NEAREST),
+    "28 blocks": _shrunk(28, Image.Resampling.NEAREST),
+    "motion": _filtered(np.eye(25, dtype=np.float32)),
+    "noise": lambda crop, random: crop + random.normal(0, 60, crop.shape),
+    "dark": lambda crop, random: crop / 16 + random.normal(0, 2, crop.shape),
+    "overexposed": lambda crop, _: crop * 3.0,
+    "JPEG": _saved("JPEG", 4, 112),
+    "four greys": lambda crop, _: _grey(crop) // 64 * 85,
+    "mask": _covered("lightblue", _MASK),
+    "sunglasses": _covered("black", _box(42, 82, 106, 128), _box(118, 82, 182, 128)),
+    "half hidden": _covered("tan", _box(0, 0, 118, 224)),
+    "upside down": lambda crop, _: crop[::-1, ::-1],
+    "negative": lambda crop, _: 255 - crop,
+    "line drawing": _pillow(lambda image: image.convert("L").filter(ImageFilter.CONTOUR)),
+    "stripes": lambda crop, _: crop * (ROWS % 12 < 7)[..., None],
+    "false colour": lambda crop, _: cv2.applyColorMap(_grey(crop), cv2.COLORMAP_JET),
+}
+
+HELD_OUT: dict[str, Damage] = {
+    "defocus": _filtered(_DISC),
+    "smoothed": lambda crop, _: cv2.medianBlur(crop, 21),
+    "frosted glass": lambda crop, random: _moved(
+        *(axis + random.uniform(-10, 10, axis.shape).astype(np.float32) for axis in (COLUMNS, ROWS))
+    )(crop, random),
+    "WebP": _saved("WEBP", 5, 48),
+    "fax": _pillow(lambda image: image.resize((84, 84)).convert("1").resize(image.size)),
+    "photocopy": lambda crop, _: 255 * (_grey(crop) > np.median(_grey(crop))),
+    "solarised": _pillow(ImageOps.solarize),
+    "embossed": _pillow(lambda image: image.filter(ImageFilter.EMBOSS)),
+    "speckled": lambda crop, random: np.where(
+        random.random((SIDE, SIDE, 1)) < 0.3, 255 * random.integers(2, size=(SIDE, SIDE, 1)), crop
+    ),
+    "fog": lambda crop, _: crop * 0.07 + 190,
+    "blue light": lambda crop, _: crop * [0.05, 0.2, 1.2],
+    "glare": lambda crop, _: (
+        crop + 330 * np.exp(-np.hypot(ROWS - 95, COLUMNS - 112) / 70)[..., None]
+    ),
+    "double exposure": lambda crop, _: crop / 2 + np.roll(crop, (10, 22), (0, 1)) / 2,
+    "ripples": _moved(COLUMNS + 7 * np.sin(ROWS / 5), ROWS + 7 * np.sin(COLUMNS / 5)),
+    "sideways": lambda crop, _: np.rot90(crop),
+    "fence": lambda crop, _: np.where(
+        (((ROWS + COLUMNS) % 36 < 6) | ((ROWS - COLUMNS) % 36 < 6))[..., None], 200, crop
+    ),
+    "hood": _covered("darkgreen", _box(0, 0, 224, 118)),
+    "scarf and cap": _covered("darkred", _box(0, 0, 224, 80), _box(0, 130, 224, 224)),
+}

@@ -1,0 +1,257 @@
+"""FPIR and FNIR of `adapted`, in per cent at a target of 1%, on galleries that are not tidy.
+
+The faces are LFW's and CFP's, and the damage and the wrong labels are synthetic. Embedding takes
+about ten minutes on two cores; with --keep the vectors are saved for the next run.
+"""
+
+import argparse
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from damage import DEVELOPMENT, HELD_OUT, damaged
+from lfw_open_set import ALIGN, CONDITIONS, ENROLLED, MATCHER, SECOND_MATCHER, SHARED, print_row
+
+from osrank.align.aligners import load_aligner
+from osrank.core.arrays import Floats, Ints, Pixels, Vectors, lengths_of, unit
+from osrank.core.hashing import generator
+from osrank.core.records import ORIGINAL, Sample
+from osrank.deciders.calibration import Calibrated
+from osrank.deciders.catalogue import build_decider
+from osrank.deciders.contract import Decisions, Training
+from osrank.deciders.image_quality import UNREADABLE, damage_of
+from osrank.deciders.settings import AdaptedSettings, DeciderSettings
+from osrank.deciders.wrecks import wreck_vectors
+from osrank.degrade.settings import Original
+from osrank.embeddings.extraction import embed_crops
+from osrank.embeddings.threads import in_threads
+from osrank.files.images import FileImage
+from osrank.gallery.photos import find_faces
+from osrank.matchers.loading import load_matcher
+from osrank.matchers.settings import MatcherSettings, Sface
+from osrank.search.enrolled import Enrolled
+from osrank.search.searches import Searches
+
+MATCHERS = {
+    "MS1M": MATCHER,
+    "CASIA": SECOND_MATCHER,
+    "SFace": Sface(weights=SHARED / "models/face_recognition_sface_2021dec.onnx"),
+}
+ALBUMS = [sorted(folder.iterdir()) for folder in sorted((SHARED / "lfw/images").iterdir())]
+STRANGERS = sorted(SHARED.glob("lfw/strangers/*/*")) + sorted(SHARED.glob("lfw/others/*/*"))
+MATE_OF = np.concatenate([[n] * len(album[ENROLLED:]) for n, album in enumerate(ALBUMS)])
+# The safeguards were developed on other newcomers and strangers than these.
+NEWCOMERS, DAMAGED_STRANGERS = range(380, 392), slice(300, 600)
+
+Views = dict[str, Vectors]  # unnormalised, by condition
+
+
+@cache
+def crops(*photos: Path) -> list[Pixels]:
+    aligner = load_aligner(ALIGN)
+
+    def central(photo: Path) -> list[Pixels]:
+        image, faces = find_faces(Sample("", "", FileImage(photo)), aligner, "central")
+        return [aligner.crop(image, face) for face in faces]
+
+    return [crop for found in in_threads(central, photos) for crop in found]
+
+
+class Faces:
+    """One matcher's vectors."""
+
+    def __init__(self, name: str, settings: MatcherSettings, keep: Path | None) -> None:
+        self.name, self.keep, self.matcher = name, keep, load_matcher(settings, "cpu")
+        self.wrecks = wreck_vectors(self.matcher)
+        firsts = [photo for album in ALBUMS for photo in album[:ENROLLED]]
+        others = [photo for album in ALBUMS for photo in album[ENROLLED:]]
+        self.enrolled = self.embed("enrolled", firsts, CONDITIONS)
+        self.mates = self.embed("mates", others)[ORIGINAL]
+        self.strangers = self.embed("strangers", STRANGERS)[ORIGINAL]
+        self.blurred = self.embed("blurred", STRANGERS[:1000], ["blur"])["blur"]
+        assert (len(self.enrolled[ORIGINAL]), len(self.mates)) == (len(firsts), len(others))
+
+    def embed(
+        self, name: str, photos: Sequence[Path], views: Sequence[str] = (ORIGINAL,), kind: str = ""
+    ) -> Views:
+        path = self.keep and self.keep / f"{self.name} {name} {kind}.npz"
+        if path and path.exists():
+            return dict(np.load(path))
+        random, conditions = generator(name, kind), {ORIGINAL: Original()}
+        conditions |= AdaptedSettings().copies()
+        pixels = [damaged(crop, kind, random) if kind else crop for crop in crops(*photos)]
+        made = embed_crops(self.matcher, pixels, [conditions[v] for v in views], [0] * len(pixels))
+        if path:
+            np.savez(path, **dict(zip(views, made, strict=True)))
+        return dict(zip(views, made, strict=True))
+
+
+class Trial:
+    """A gallery of random subjects, which can be spoilt before it is calibrated."""
+
+    def __init__(self, faces: Faces, seed: int, subjects: int, photos: int = ENROLLED) -> None:
+        self.faces, self.random = faces, np.random.default_rng(seed)
+        self.people = self.random.permutation(np.setdiff1d(range(len(ALBUMS)), NEWCOMERS))[
+            :subjects
+        ]
+        rows = (ENROLLED * self.people[:, None] + np.arange(photos)).ravel()
+        self.views = {name: vectors[rows] for name, vectors in faces.enrolled.items()}
+        self.labels = np.repeat(np.arange(subjects), photos)
+
+    def add(self, views: Views) -> "Trial":
+        self.views = {name: np.vstack([v, views[name]]) for name, v in self.views.items()}
+        self.labels = np.append(self.labels, [self.labels.max() + 1] * len(views[ORIGINAL]))
+        return self
+
+    def misfile(self, share: float) -> "Trial":
+        rows = self.random.choice(len(self.labels), round(share * len(self.labels)), False)
+        moves = self.random.integers(1, len(self.people), len(rows))
+        self.labels[rows] = (self.labels[rows] + moves) % len(self.people)
+        return self
+
+    def calibrated(self, strangers: Vectors | None = None) -> "Trial":
+        order = np.argsort(self.labels, kind="stable")
+        self.names, sizes = np.unique(self.labels, return_counts=True)
+        views = {name: unit(view[order]) for name, view in self.views.items()}
+        lengths = {name: lengths_of(view[order]) for name, view in self.views.items()}
+        self.gallery = Enrolled(views.pop(ORIGINAL), sizes, copies=views, lengths=lengths)
+        decider = build_decider("adapted", DeciderSettings(), labelled=False)
+        assert isinstance(decider, Calibrated)
+        everyone, extra = (
+            np.ones(len(sizes), bool),
+            {} if strangers is None else {ORIGINAL: strangers},
+        )
+        decider.fit(
+            Training(
+                self.gallery, everyone, everyone, 0.01, 0, None, None, extra, self.faces.wrecks
+            )
+        )
+        self.decider = decider
+        return self
+
+    def ask(self, vectors: Vectors) -> Decisions:
+        searches = Searches.non_mated(self.gallery, unit(vectors), lengths=lengths_of(vectors))
+        return self.decider.decide(searches)
+
+    def fpir(self, strangers: Vectors | None = None) -> float:
+        return self.ask(self.faces.strangers if strangers is None else strangers).accepted.mean()
+
+    def fnir(self, vectors: Vectors | None = None, labels: Ints | int = 0) -> float:
+        if vectors is None:
+            mated = np.isin(MATE_OF, self.people)
+            order = np.argsort(self.people)
+            labels = order[np.searchsorted(self.people, MATE_OF[mated], sorter=order)]
+            vectors = self.faces.mates[mated]
+        made = self.ask(vectors)
+        return 1 - np.mean(made.accepted & (self.names[made.hits.subject] == labels))
+
+
+def over(seeds: Iterable[int], figures: Callable[[int], list[float]]) -> Floats:
+    return 100 * np.array([figures(seed) for seed in seeds])
+
+
+def wrong_labels(everyone: Sequence[Faces]) -> None:
+    print("\nWrong labels, over 20 galleries. FPIR / FNIR")
+
+    def staff(trial: Trial, count: int) -> Trial:
+        mates = [np.flatnonzero(person == MATE_OF)[0] for person in trial.people[:count]]
+        return trial.calibrated(np.vstack([trial.faces.strangers[:100], trial.faces.mates[mates]]))
+
+    def alias(trial: Trial) -> Trial:
+        """The first subject's photos are shared between two names."""
+        trial.labels[:2] = len(trial.people)
+        return trial.calibrated()
+
+    spoilers: dict[str, Callable[[Trial], Trial]] = {
+        "clean": Trial.calibrated,
+        "3% misfiled": lambda trial: trial.misfile(0.03).calibrated(),
+        "10% misfiled": lambda trial: trial.misfile(0.1).calibrated(),
+        "one person under two names": alias,
+        "100 strangers": lambda trial: staff(trial, 0),
+        "100 strangers and 5 staff": lambda trial: staff(trial, 5),
+    }
+    for subjects in (30, 100, 400):
+        for name, spoil in spoilers.items():
+            trials = [[spoil(Trial(f, seed, subjects)) for seed in range(20)] for f in everyone]
+            rates = [[(t.fpir(t.faces.strangers[100:]), t.fnir()) for t in each] for each in trials]
+            print_row(f"{subjects} x 4, {name}", *(100 * np.mean(rates, axis=1)))
+
+
+def poor_newcomers(everyone: Sequence[Faces], subjects: int) -> None:
+    print(f"\nOne newcomer in poor photos beside {subjects} subjects, {len(NEWCOMERS)} times.")
+    print("FPIR of strangers with that damage: mean / worst; photos left out; FNIR on clean photos")
+    photos = [photo for person in NEWCOMERS for photo in ALBUMS[person][:ENROLLED]]
+
+    def figures(faces: Faces, kind: str) -> list[float]:
+        views = faces.embed("newcomers", photos, CONDITIONS, kind)
+        alike = faces.embed("alike", STRANGERS[DAMAGED_STRANGERS], kind=kind)[ORIGINAL]
+
+        def one(number: int) -> list[float]:
+            own = {name: np.split(view, len(NEWCOMERS))[number] for name, view in views.items()}
+            trial = Trial(faces, number, subjects).add(own).calibrated()
+            left_out = np.count_nonzero(trial.decider.vetting.unreadable >= ENROLLED * subjects)
+            missed = trial.fnir(faces.mates[NEWCOMERS[number] == MATE_OF], subjects)
+            return [trial.fpir(alike), left_out / ENROLLED, missed]
+
+        rates = over(range(len(NEWCOMERS)), one)
+        return [rates[:, 0].mean(), rates[:, 0].max(), *rates[:, 1:].mean(axis=0)]
+
+    for title, kinds in (("development", DEVELOPMENT), ("held out", HELD_OUT)):
+        for kind in kinds:
+            print_row(f"{kind} ({title})", *(figures(faces, kind) for faces in everyone))
+
+
+def good_photos(everyone: Sequence[Faces]) -> None:
+    print("\nReal photos that a gallery of 100 would leave out")
+
+    def left_out(faces: Faces, vectors: Vectors) -> list[float]:
+        quality = Trial(faces, 0, 100).calibrated().decider.vetting.quality
+        damage = damage_of(quality.excess(unit(vectors), lengths_of(vectors)))
+        return [100 * np.mean(damage >= UNREADABLE)]
+
+    lfw = [np.vstack([f.enrolled[ORIGINAL], f.mates, f.strangers]) for f in everyone]
+    print_row("LFW", *map(left_out, everyone, lfw))
+    for pose in ("frontal", "profile"):
+        photos = sorted(SHARED.glob(f"cfp/images/*/{pose}*"))
+        print_row(f"CFP {pose}", *(left_out(f, f.embed(pose, photos)[ORIGINAL]) for f in everyone))
+
+
+def small_galleries(everyone: Sequence[Faces]) -> None:
+    print("\nSmall galleries, over 100 of each size.")
+    print("FPIR: mean / 90th percentile / mean on blurred strangers; FNIR; strangers undecided")
+
+    def figures(faces: Faces, subjects: int, photos: int) -> list[float]:
+        def one(seed: int) -> list[float]:
+            trial = Trial(faces, seed, subjects, photos).calibrated()
+            made = trial.ask(faces.strangers)
+            undecided = np.isnan(made.threshold).mean()
+            return [made.accepted.mean(), trial.fpir(faces.blurred), trial.fnir(), undecided]
+
+        rates = over(range(1000, 1100), one)
+        return [rates[:, 0].mean(), np.percentile(rates[:, 0], 90), *rates[:, 1:].mean(axis=0)]
+
+    for photos in (4, 2, 1):
+        for subjects in (2, 3, 5, 10, 24):
+            print_row(f"{subjects} x {photos}", *(figures(f, subjects, photos) for f in everyone))
+
+
+def main() -> None:
+    parts = {
+        "labels": wrong_labels,
+        "poor": lambda everyone: [poor_newcomers(everyone, subjects) for subjects in (100, 10)],
+        "good": good_photos,
+        "small": small_galleries,
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts, action="append", help="one part; may be repeated")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="a folder for the vectors")
+    arguments = parser.parse_args()
+    everyone = [Faces(name, settings, arguments.keep) for name, settings in MATCHERS.items()]
+    print(f"Columns: {', '.join(MATCHERS)}")
+    for name in arguments.only or parts:
+        parts[name](everyone)
+
+
+if __name__ == "__main__":
+    main()
