@@ -3,6 +3,7 @@ import io
 import shutil
 import stat
 
+import numpy as np
 import pytest
 
 from osrank import Gallery
@@ -124,3 +125,15 @@ def test_the_page_shows_probe_and_candidates_and_runs_nothing(real, albums, tmp_
     assert widths == [224] * 4  # the probe, and the three candidates that have a crop
     for words in (HOSTILE[1], HOSTILE[2], HOSTILE[4], "a lead, not proof"):
         assert words in text
+
+
+def test_dataset_settings_reach_the_strangers_but_a_list_of_labels_does_not(tmp_path, capsys):
+    for name, dataset in (("staff", people(names(3))), ("crowd", people(names(7, "s"), [0]))):
+        vectors = dataset.vectors["original"]
+        np.savez(tmp_path / f"{name}.npz", wanted=vectors, other=vectors[:, :32])
+    (tmp_path / "list.txt").write_text("".join(f"{n}.jpg p{n // 4}\n" for n in range(12)))
+    settings = ["dataset.array=wanted", f"dataset.labels={tmp_path / 'list.txt'}"]
+    sources = [tmp_path / "g", tmp_path / "staff.npz", "--strangers", tmp_path / "crowd.npz"]
+    [done] = objects(run(capsys, "enrol", *sources, *settings, "--json")[1])
+    assert (done["added"], done["subjects"], done["strangers"]) == (12, 3, 7)
+    assert "12 in the gallery" in run(capsys, "identify", *sources, *settings)[1]

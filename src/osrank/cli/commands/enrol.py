@@ -8,6 +8,7 @@ from pathlib import Path
 
 from osrank.cli.galleries.arguments import (
     add_face_option,
+    as_strangers,
     open_gallery,
     split_overrides,
     with_settings,
@@ -57,7 +58,7 @@ def main(argv: Sequence[str]) -> int:
     done = open_gallery(arguments.gallery, overrides).enrol(
         *with_settings(sources, overrides),
         subject=arguments.subject,
-        strangers=with_settings(strangers, overrides),
+        strangers=as_strangers(strangers, overrides),
         face=arguments.face,
         keep_crops=not arguments.no_crops,
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from osrank.cli.galleries.arguments import (
     add_face_option,
+    as_strangers,
     open_gallery,
     split_overrides,
     with_settings,
@@ -29,11 +30,11 @@ def main(argv: Sequence[str]) -> int:
 
     gallery = open_gallery(arguments.gallery, overrides)
     answers = gallery.identify(
-        *paths,
+        *with_settings(paths, overrides),
         fpir=arguments.fpir,
         top=arguments.top,
         decider=arguments.decider,
-        strangers=with_settings(arguments.strangers, overrides),
+        strangers=as_strangers(arguments.strangers, overrides),
         face=arguments.face,
     )
     if arguments.json:

@@ -25,15 +25,18 @@ def add_face_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def split_overrides(words: Sequence[str]) -> tuple[list["Source"], list[str]]:
+def split_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:
     """Paths, and KEY=VALUE overrides. A word that names an existing file is a path."""
     overrides = [word for word in words if _OVERRIDE.match(word) and not os.path.lexists(word)]
-    return with_settings([word for word in words if word not in overrides], overrides), overrides
+    return [word for word in words if word not in overrides], overrides
 
 
-def with_settings(
-    paths: Sequence[str | os.PathLike[str]], overrides: Sequence[str]
-) -> list["Source"]:
+def as_strangers(paths: Sequence[str], overrides: Sequence[str]) -> list["Source"]:
+    """A list of labels belongs to the other sources, since strangers need none."""
+    return [each.model_copy(update={"labels": None}) for each in with_settings(paths, overrides)]
+
+
+def with_settings(paths: Sequence[str], overrides: Sequence[str]) -> list["Source"]:
     """The paths with the `dataset.` overrides, which mean what they do in `osrank run`."""
     from pydantic import ValidationError
 
