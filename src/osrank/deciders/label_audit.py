@@ -20,6 +20,7 @@ from osrank.search.neighbours import nearest_subjects
 APART = 0.3  # photos that are less alike show different people
 ALIKE = 0.6  # photos that are more alike show one person, if no stranger scores as high
 CLEARLY_NEARER = 0.25  # a photo is misfiled if it is this much nearer to another subject
+USUAL_FPIR = 0.01
 RARITY = 100  # a stranger may pass for a wrong label this many times more seldom than the target
 MAJORITY = 2 / 3  # of a subject's photos must show one person
 CLUSTERED_AT_ONCE = 1000  # of one subject's photos
@@ -42,7 +43,6 @@ class LabelAudit:
         cls, gallery: Enrolled, levels: SimilarityLevels, damage: Floats, checked: Mask, fpir: float
     ) -> "LabelAudit":
         """Only the `checked` subjects are compared with the others. `damage` is each subject's."""
-        limit = same_person_limit(levels, fpir, len(gallery.sizes))
         means = gallery.subject_means(gallery.vectors)
         own = genuine_scores(gallery, means)
         odd = (own < levels.between(ALIKE)) & levels.separable
@@ -57,7 +57,9 @@ class LabelAudit:
         rival, score = _nearest(gallery, gallery.vectors[asked], means, gallery.subject_of[asked])
         nearer = score - own[asked] > CLEARLY_NEARER * (levels.genuine - levels.impostor)
         shows = np.full(len(own), NOBODY)
-        shows[asked] = np.where((score >= limit) & (minor[asked] | nearer), rival, NOBODY)
+        # These photos are already unlike their own subject, so an ordinary match is proof enough.
+        matches = score >= same_person_limit(levels, USUAL_FPIR, len(means))
+        shows[asked] = np.where(matches & (minor[asked] | nearer), rival, NOBODY)
 
         aside = _outside_majority(gallery, split, person, shows == NOBODY)
         mixed = split[[aside[gallery.images_of(subject)].all() for subject in split]]
@@ -66,6 +68,7 @@ class LabelAudit:
 
         asking = np.flatnonzero(checked & levels.separable)
         rival, score = _nearest(gallery, means[asking], means, asking)
+        limit = same_person_limit(levels, min(fpir, USUAL_FPIR) / RARITY, len(means))
         same = score >= limit + shared_damage(damage[asking], damage[rival])
         pairs = np.sort(np.column_stack([asking, rival])[same], axis=1)
         pairs, first = np.unique(pairs, axis=0, return_index=True)
@@ -75,9 +78,9 @@ class LabelAudit:
         return cls(np.flatnonzero(aside), shows[aside], mixed, pairs, score[same][first], nameless)
 
 
-def same_person_limit(levels: SimilarityLevels, fpir: float, subjects: int) -> float:
-    """The mean cosine with a subject's images from which a face is taken to be theirs."""
-    return max(levels.between(ALIKE), levels.impostor_bound(min(fpir, 0.01) / RARITY, subjects))
+def same_person_limit(levels: SimilarityLevels, rate: float, subjects: int) -> float:
+    """A score that is usual for a mate, and that at most about `rate` of strangers reach."""
+    return max(levels.between(ALIKE), levels.impostor_bound(rate, subjects))
 
 
 def find_enrolled(
@@ -86,8 +89,8 @@ def find_enrolled(
     """The subject whom each supposed stranger shows, or NOBODY."""
     means, nobody = gallery.subject_means(gallery.vectors), np.full(len(strangers), NOBODY)
     subject, score = _nearest(gallery, strangers, means, nobody)
-    same = levels.separable & (score >= same_person_limit(levels, fpir, len(means)))
-    return np.where(same, subject, NOBODY)
+    limit = same_person_limit(levels, min(fpir, USUAL_FPIR) / RARITY, len(means))
+    return np.where(levels.separable & (score >= limit), subject, NOBODY)
 
 
 def _nearest(gallery: Enrolled, vectors: Vectors, means: Vectors, own: Ints) -> tuple[Ints, Floats]:
