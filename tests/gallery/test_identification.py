@@ -7,7 +7,7 @@ from osrank.deciders.calibration import Calibrated
 from osrank.deciders.catalogue import build_decider
 from osrank.deciders.contract import Training
 from osrank.deciders.settings import DeciderSettings
-from osrank.gallery import calibrations
+from osrank.gallery import derived
 from osrank.gallery.opened import Opened
 from osrank.search.enrolled import Enrolled
 from osrank.search.searches import Searches
@@ -124,13 +124,13 @@ def test_a_calibration_is_fitted_once(gallery, monkeypatch):
 
 
 def test_a_removal_during_calibration_leaves_no_trace_of_the_old_state(gallery, monkeypatch):
-    keep = calibrations._keep
+    keep = derived.keep
 
     def remove_first(*arguments):
         Gallery(gallery.folder).remove("p001")
         keep(*arguments)
 
-    monkeypatch.setattr(calibrations, "_keep", remove_first)
+    monkeypatch.setattr(derived, "keep", remove_first)
     gallery.identify(face("p001", 9), decider="cosine")
     assert not any((gallery.folder / "derived").iterdir())
     assert not holds(gallery.folder, b"p001")

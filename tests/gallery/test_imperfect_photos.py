@@ -151,6 +151,22 @@ def test_a_gallery_that_already_holds_unreadable_photos_is_protected(
     assert Gallery(thirty).info().format == 1
 
 
+def test_an_old_gallerys_crops_are_measured_once_and_tell_as_much(thirty, cases, albums):
+    enrol(thirty, cases / "newcomer_masked")
+    right = Gallery(thirty).check()
+    as_format_1(thirty)
+    first, second = (
+        in_process("identify", thirty, cases / "odd/phone.heic", "--decider", name).stderr
+        for name in ("adapted", "cosine")
+    )
+    assert ("Measuring" in first, "Measuring" in second) == (True, False)
+    assert Gallery(thirty).check().subjects == right.subjects
+    name, album = next(iter(albums.items()))
+    done = in_process("enrol", thirty, album[5], "--subject", name, *CENTRAL)
+    assert "Measuring" not in done.stderr
+    assert (Gallery(thirty).info().format, Gallery(thirty).check().subjects) == (2, right.subjects)
+
+
 @pytest.mark.parametrize("form", ["as saved", "normalised, with degraded copies"])
 def test_a_gallery_of_saved_vectors_is_protected(shared, tmp_path, form):
     """Each newcomer is enrolled from blurred vectors, and so are their degraded copies."""

@@ -1,5 +1,6 @@
 """Wrong labels and their repair, on simulated vectors and on LFW's."""
 
+import csv
 from dataclasses import replace
 from itertools import groupby
 
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 from osrank import Gallery, OsrankError
 from osrank.core.arrays import unit
 from osrank.datasets.sources import read_source
+from osrank.gallery import changes
+from tests.commands import in_process
 from tests.gallery.people import face, files, holds, names, objects, people, run, save, stored
 
 DECIDERS = ["adapted", "max_score", "cosine", "nac"]
@@ -125,6 +128,38 @@ def test_labels_that_mean_nothing_are_refused_and_nothing_is_kept(tmp_path):
         gallery.enrol(replace(crowd, samples=samples))
     assert (gallery.subjects(), list(files(gallery.folder))) == ([], ["gallery.json"])
     assert gallery.enrol(people(names(15))).added == 60
+
+
+def test_a_gallery_that_already_holds_such_labels_says_so_and_rejects_nobody(tmp_path, monkeypatch):
+    gallery, crowd = Gallery(tmp_path / "g"), people(names(160), images=[0])
+    samples = [replace(s, subject=f"n{row // 4}") for row, s in enumerate(crowd.samples)]
+    monkeypatch.setattr(changes, "refuse_if_inseparable", lambda opened: None)
+    assert "cannot tell" in gallery.enrol(replace(crowd, samples=samples)).check.fault
+    [answer] = gallery.identify(face("p001", 9))
+    assert (answer.decision, "cannot tell" in answer.reason) == ("undecided", True)
+    assert answer.candidates[0].image == "p001/0.jpg"
+
+
+def test_a_sweep_sets_misfiled_photos_aside_as_a_gallery_does(tmp_path, capsys):
+    enrolled, mates = people(names(40)), people(names(40), images=[9])
+    wrong = under("p001", people(["p002"], images=[7]))
+    parts = {
+        "gallery": [enrolled, wrong],
+        "mated": [mates],
+        "stranger": [people(names(200, "s"), [0])],
+    }
+    rows = [(role, part) for role, own in parts.items() for part in own]
+    samples = [sample for _, part in rows for sample in part.samples]
+    vectors = np.vstack([part.vectors["original"] for _, part in rows])
+    save(tmp_path / "all.npz", replace(enrolled, samples=samples, vectors={"original": vectors}))
+    roles = "".join(f"{s.key},{role}\n" for role, part in rows for s in part.samples)
+    (tmp_path / "roles.csv").write_text(f"key,role\n{roles}")
+    settings = ["dataset.path=all.npz", "protocol=openset", "protocol.roles=roles.csv", "out=o"]
+    done = in_process("run", "dataset=embeddings", *settings, "decider=adapted", cwd=tmp_path)
+    assert "set them aside" in done.stdout, done.stderr
+    [row] = csv.DictReader((tmp_path / "o/results.csv").read_text().splitlines())
+    assert float(row["fnir"]) == 0
+    assert float(row["fpir"]) <= 0.02
 
 
 @pytest.mark.parametrize("subjects", [2, 3, 6, 40])

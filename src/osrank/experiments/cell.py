@@ -1,6 +1,7 @@
 """One cell: draw the trials, embed them, then fit and test every decider."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from osrank.core.records import count_drops
 from osrank.core.tracker import Tracker
 from osrank.datamodules.embeddings import EmbeddingDataModule
 from osrank.datamodules.ranks import RankDataModule
+from osrank.deciders.calibration import Calibrated
 from osrank.deciders.catalogue import build_decider
 from osrank.deciders.contract import Decider, Training
 from osrank.deciders.rank_classifier import RankClassifier
@@ -180,6 +182,8 @@ class Cell:
             return None
         if isinstance(decider.scorer, RankClassifier):
             self._keep_models(decider.scorer.models)
+        if isinstance(decider, Calibrated):
+            self.notes += _calibration_notes(decider)
         if name == "adapted" and not training.gallery.copies:
             self.notes.append("adapted has no degraded copies, so it is just centred prototypes.")
         return decider
@@ -194,3 +198,14 @@ class Cell:
         if isinstance(self.settings.finetune, NoTuning):
             return "there are too few subjects for its target rate"
         return "after tuning, no enrolled subject can stand in for a stranger"
+
+
+def _calibration_notes(decider: Calibrated) -> Iterator[str]:
+    """They hold no counts, so that a sweep says each once."""
+    if len(decider.vetting.set_aside) or len(decider.vetting.labels.nameless):
+        yield (
+            "Some enrolled photos seem mislabelled or unreadable, and the calibrated deciders "
+            "set them aside; 'osrank enrol' on the same data names them."
+        )
+    if decider.lowest_fpir > decider.fpir and decider.can_extrapolate(decider.fpir):
+        yield "Too few faces measure the target FPIR, so calibrated thresholds are extrapolated."

@@ -1,28 +1,22 @@
 """The decider of one state of a gallery: fitted once, and then kept beside it."""
 
-import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from decimal import ROUND_CEILING, Context
 from functools import cache
 from pathlib import Path
 from typing import Literal, get_args
 
-import numpy as np
-
 from osrank import __version__, deciders
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import digest, file_digest
 from osrank.deciders.calibration import Calibrated
 from osrank.deciders.catalogue import build_decider
-from osrank.deciders.contract import State, Training
+from osrank.deciders.contract import Training
 from osrank.deciders.settings import AdaptedSettings, DeciderSettings
-from osrank.files.atomic import replacing
+from osrank.gallery import derived
 from osrank.gallery.snapshot import Snapshot
 from osrank.gallery.store import DamagedError
-
-log = logging.getLogger(__name__)
 
 GalleryDecider = Literal["adapted", "rank_mlp", "max_score", "cosine", "nac"]
 RATES = (0.01, 0.001, 0.0001)
@@ -48,8 +42,8 @@ def calibrate(
     settings = DeciderSettings(adapted=AdaptedSettings(conditions=tuple(snapshot.conditions[1:])))
     decider = build_decider(name, settings, labelled=False)
     assert isinstance(decider, Calibrated)
-    stem = snapshot.store.derived(snapshot.manifest, f"{name}-{rate}-{_code_version()}")
-    if keep and (state := _load(stem)):
+    label = f"{name}-{rate}-{_code_version()}"
+    if keep and (state := derived.load(snapshot, label)):
         decider.restore(snapshot.enrolled, state)
         return decider
     fit_on = replace(training(), fpir=rate)
@@ -60,7 +54,7 @@ def calibrate(
     except OsrankError as error:  # such as too few images to train on
         return str(error)
     if keep:
-        _keep(decider.state(), snapshot, stem)
+        derived.keep(snapshot, label, decider.state())
     return decider
 
 
@@ -68,33 +62,6 @@ def rounded_up(rate: float) -> float | None:
     """To two figures, so that the very number that is shown can be asked for. None if it is 1."""
     rounded = float(Context(2, ROUND_CEILING).create_decimal(repr(rate)))
     return rounded if rounded < 1 else None
-
-
-def _load(stem: Path) -> State | None:
-    for path in stem.parent.glob(f"{stem.name}.*.npz"):
-        with suppress(OSError):  # a writer may delete it at any moment
-            if path.name == _sealed(stem, path).name:
-                with np.load(path, allow_pickle=False) as arrays:
-                    return dict(arrays)
-            log.warning("The saved calibration is damaged, so the gallery is calibrated again")
-    return None
-
-
-def _keep(state: State, snapshot: Snapshot, stem: Path) -> None:
-    """Under the lock, or it might bring back a subject who was removed meanwhile.
-
-    A gallery that is read-only, full or busy goes without.
-    """
-    with suppress(OsrankError), snapshot.store.writing(wait=False) as manifest:
-        if manifest.state == snapshot.manifest.state:
-            with replacing(stem, private=True) as draft, draft.open("wb") as file:
-                np.savez(file, allow_pickle=False, **state)
-            stem.replace(_sealed(stem, stem))
-
-
-def _sealed(stem: Path, content: Path) -> Path:
-    """A calibration's name ends in its checksum."""
-    return stem.with_name(f"{stem.name}.{file_digest(content)[:16]}.npz")
 
 
 @cache

@@ -38,7 +38,7 @@ def enrolled(
     if not arrivals:
         return opened.changed(recipe=recipe), Counter()
 
-    segments, owners = with_lengths(store, manifest, opened.lengths), dict[str, str]()
+    segments, owners = with_lengths(opened.snapshot, opened.lengths), dict[str, str]()
     for batch in opened.batches(intake, arrivals, face, keep_crops):
         segments = appended(store, segments, batch)
         owners |= {record.digest: record.subject for record in batch.records}

@@ -37,11 +37,11 @@ def check_subjects(opened: Opened, subjects: Mask) -> Check:
 
 def refuse_if_inseparable(opened: Opened) -> None:
     training = opened.training
-    if fault := _fault(opened, SimilarityLevels.measured(training.gallery, training.subjects)):
+    if fault := find_fault(opened, SimilarityLevels.measured(training.gallery, training.subjects)):
         raise OsrankError(f"nothing was enrolled, as {fault}")
 
 
-def _fault(opened: Opened, levels: SimilarityLevels) -> str | None:
+def find_fault(opened: Opened, levels: SimilarityLevels) -> str | None:
     """Why the matcher cannot tell the subjects apart, if that is so."""
     photos, subjects = opened.manifest.recipe.align, len(opened.snapshot.subjects)
     if levels.separable and not (photos and levels.collapsed and subjects >= FEWEST_ALIKE):
@@ -90,7 +90,7 @@ def _report(opened: Opened, vetting: Vetting, tested: int, recognised: float | N
         tested=tested,
         recognised=recognised,
         unchecked=int(np.count_nonzero(~vetting.checked)),
-        fault=_fault(opened, vetting.levels),
+        fault=find_fault(opened, vetting.levels),
     )
 
 

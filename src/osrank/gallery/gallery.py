@@ -17,7 +17,7 @@ from osrank.finetune.settings import BatchNorm, FinetuneSettings
 from osrank.gallery import changes, tuning
 from osrank.gallery.answers import Check, Enrolment, Identification, Info, Removal, Subject
 from osrank.gallery.calibrations import GalleryDecider, check_decider
-from osrank.gallery.checking import check_gallery
+from osrank.gallery.checking import check_gallery, find_fault
 from osrank.gallery.identification import Search
 from osrank.gallery.inputs import Source, read_labelled, read_unlabelled
 from osrank.gallery.intake import Intake, subject_name
@@ -103,6 +103,8 @@ class Gallery:
                 fitted = opened.decider_with(nameless, face, decider, fpir)
             else:
                 fitted = opened.decider(decider, fpir)
+            if not isinstance(fitted, str):
+                fitted = find_fault(opened, fitted.vetting.levels) or fitted
             return Search(opened, fitted, decider, fpir, top).of(asked, face)
 
         return self._reading(answer)

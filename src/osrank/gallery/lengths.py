@@ -4,6 +4,7 @@ A segment keeps them in one column, with a value for each condition. Format 1 ha
 they are measured again from the crops.
 """
 
+import logging
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -13,12 +14,15 @@ from osrank.degrade.settings import Original
 from osrank.embeddings.extraction import embed_crops
 from osrank.embeddings.threads import in_threads
 from osrank.files.images import decode_image
-from osrank.gallery.manifest import LENGTHS, Manifest, Segment
+from osrank.gallery.derived import keep, load
+from osrank.gallery.manifest import LENGTHS, Segment
 from osrank.gallery.segments import read_crops, read_records, read_vectors, vector_bytes
-from osrank.gallery.store import Store
+from osrank.gallery.snapshot import Snapshot
 from osrank.matchers.contract import Matcher
 
-MOST_MEASURED = 20_000  # crops; a gallery that lacks more lengths goes without them
+log = logging.getLogger(__name__)
+
+MOST_MEASURED = 5000  # crops are measured until this many lengths are known
 
 
 def as_columns(views: Mapping[str, Vectors], prefix: str = "") -> dict[str, Vectors]:
@@ -28,42 +32,53 @@ def as_columns(views: Mapping[str, Vectors], prefix: str = "") -> dict[str, Vect
     return {prefix + name: values for name, values in columns.items()}
 
 
-def read_lengths(
-    store: Store, manifest: Manifest, matcher: Callable[[], Matcher] | None = None
-) -> list[Vectors]:
-    """Of each segment, (images, conditions). A length that cannot be known is NaN."""
-    column, conditions = manifest.column(LENGTHS), len(manifest.recipe.conditions)
-    lengths = [
-        read_vectors(store, segment, column).copy()
+def stored_lengths(snapshot: Snapshot) -> Vectors:
+    """(images, conditions), in the order of the segments. A length that is not stored is NaN."""
+    column, width = snapshot.manifest.column(LENGTHS), len(snapshot.conditions)
+    parts = [
+        read_vectors(snapshot.store, segment, column)
         if column in segment.vectors
-        else np.full((segment.count, conditions), np.nan, np.float32)
-        for segment in manifest.segments
+        else np.full((segment.count, width), np.nan, np.float32)
+        for segment in snapshot.manifest.segments
     ]
-    pairs = list(zip(manifest.segments, lengths, strict=True))
-    lacking = [_measurable(store, segment, known) for segment, known in pairs]
-    if matcher and sum(map(len, lacking)) <= MOST_MEASURED:
-        for (segment, known), rows in zip(pairs, lacking, strict=True):
-            if rows:
-                pngs = read_crops(store, segment)
+    return np.concatenate([np.zeros((0, width), np.float32), *parts])
+
+
+def measured_lengths(snapshot: Snapshot, matcher: Callable[[], Matcher]) -> Vectors:
+    """The same, with the originals' gaps filled from their crops, once for each state."""
+    if saved := load(snapshot, LENGTHS):
+        return saved[LENGTHS]
+    lengths, measured = stored_lengths(snapshot), 0
+    spare = MOST_MEASURED - np.count_nonzero(~np.isnan(lengths[:, 0]))
+    for segment, own in _by_segment(snapshot, lengths):
+        if measured < spare and segment.crops.size and np.isnan(own[:, 0]).any():
+            has_crop = [record.crop_size > 0 for record in read_records(snapshot.store, segment)]
+            rows = np.flatnonzero(np.isnan(own[:, 0]) & has_crop)[: spare - measured]
+            if len(rows):
+                log.info("Measuring the quality of %d stored crops", len(rows))
+                pngs = read_crops(snapshot.store, segment)
                 crops = list(in_threads(decode_image, [pngs[row] for row in rows]))
                 [vectors] = embed_crops(matcher(), crops, [Original()], [0] * len(crops))
-                known[rows, 0] = lengths_of(vectors)
+                own[rows, 0], measured = lengths_of(vectors), measured + len(rows)
+    if measured:
+        keep(snapshot, LENGTHS, {LENGTHS: lengths})
     return lengths
 
 
-def with_lengths(store: Store, manifest: Manifest, lengths: list[Vectors]) -> list[Segment]:
-    """The segments, with the lengths that `read_lengths` gave written where they are new."""
-    column, segments = manifest.column(LENGTHS), []
-    for segment, values in zip(manifest.segments, lengths, strict=True):
-        content, stored = vector_bytes(values), segment.vectors.get(column)
-        if not np.isnan(values).all() and not (stored and store.read(stored) == content):
-            vectors = segment.vectors | {column: store.write(content)}
-            segment = segment.model_copy(update={"vectors": vectors})
-        segments.append(segment)
+def with_lengths(snapshot: Snapshot, lengths: Vectors) -> list[Segment]:
+    """The segments, with `lengths` written wherever they say more than the stored ones."""
+    column, segments = snapshot.manifest.column(LENGTHS), []
+    gained = np.isnan(stored_lengths(snapshot)) & ~np.isnan(lengths)
+    for (segment, own), (_, new) in zip(
+        _by_segment(snapshot, lengths), _by_segment(snapshot, gained), strict=True
+    ):
+        written = {column: snapshot.store.write(vector_bytes(own))} if new.any() else {}
+        segments.append(segment.model_copy(update={"vectors": segment.vectors | written}))
     return segments
 
 
-def _measurable(store: Store, segment: Segment, known: Vectors) -> list[int]:
-    rows = np.flatnonzero(np.isnan(known[:, 0])).tolist() if segment.crops.size else []
-    records = read_records(store, segment) if rows else []
-    return [row for row in rows if records[row].crop_size]
+def _by_segment(snapshot: Snapshot, rows: np.ndarray) -> list[tuple[Segment, np.ndarray]]:
+    """Each segment, and a view of its rows."""
+    segments = snapshot.manifest.segments
+    ends = np.cumsum([segment.count for segment in segments], dtype=int)
+    return list(zip(segments, np.split(rows, ends), strict=False))

@@ -18,7 +18,7 @@ from osrank.deciders.wrecks import wreck_vectors
 from osrank.gallery.calibrations import RATES, calibrate, fitted_rate
 from osrank.gallery.inputs import log_drops
 from osrank.gallery.intake import Arrival, Intake, vector_batches
-from osrank.gallery.lengths import read_lengths
+from osrank.gallery.lengths import measured_lengths, stored_lengths
 from osrank.gallery.manifest import LENGTHS, WRECKS, Manifest
 from osrank.gallery.photos import FaceChoice
 from osrank.gallery.recipe import Embedder, Named, open_embedder, with_tuning
@@ -78,15 +78,13 @@ class Opened:
     @cached_property
     def wrecks(self) -> Vectors | None:
         """What the matcher makes of pictures of nobody; None for saved vectors."""
-        stored = self._stored_wrecks()
-        return (
-            wreck_vectors(self.matcher) if stored is None and self.manifest.recipe.align else stored
-        )
+        if (stored := self._stored_wrecks()) is not None or not self.manifest.recipe.align:
+            return stored
+        return wreck_vectors(self.matcher)
 
     @cached_property
-    def lengths(self) -> list[Vectors]:
-        """Of each segment's vectors, before they were normalised."""
-        return read_lengths(self.store, self.manifest, lambda: self.matcher)
+    def lengths(self) -> Vectors:
+        return measured_lengths(self.snapshot, lambda: self.matcher)
 
     @cached_property
     def training(self) -> Training:
@@ -96,18 +94,16 @@ class Opened:
     @property
     def stored_training(self) -> Training:
         """As much of `training` as can be had without running the matcher."""
-        return self._training(read_lengths(self.store, self.manifest), self._stored_wrecks())
+        return self._training(stored_lengths(self.snapshot), self._stored_wrecks())
 
     def _stored_wrecks(self) -> Vectors | None:
-        if blob := self.manifest.references.get(self.manifest.column(WRECKS)):
-            return np.frombuffer(self.store.read(blob), "<f4").reshape(
-                -1, self.manifest.recipe.width
-            )
-        return None
+        blob = self.manifest.references.get(self.manifest.column(WRECKS))
+        width = self.manifest.recipe.width
+        return np.frombuffer(self.store.read(blob), "<f4").reshape(-1, width) if blob else None
 
-    def _training(self, by_segment: list[Vectors], wrecks: Vectors | None) -> Training:
+    def _training(self, stored_order: Vectors, wrecks: Vectors | None) -> Training:
         snapshot, tuning = self.snapshot, self.manifest.tuning
-        of_strangers, of_records = snapshot.arranged(by_segment)
+        of_strangers, of_records = snapshot.arranged(stored_order)
         strangers = {
             name: snapshot.stranger_vectors(name) * np.nan_to_num(lengths, nan=1)[:, None]
             for name, lengths in zip(snapshot.conditions, of_strangers.T, strict=True)
@@ -138,9 +134,8 @@ class Opened:
         intake = Intake()
         arrivals = self.new_arrivals(intake, [], strangers)
         batches = list(self.batches(intake, arrivals, face, keep_crops=False))
-        batches.sort(
-            key=lambda batch: -len(batch.vectors)
-        )  # so that a row is one face in each view
+        # Those with the most conditions go first, so that a row is the same face in each view.
+        batches.sort(key=lambda batch: -len(batch.vectors))
         log_drops(intake.left_out)
 
         def training() -> Training:
@@ -158,8 +153,8 @@ class Opened:
             shown = fitted.vetting.enrolled_strangers[len(self.snapshot.strangers) :]
             for record, subject in zip(records, shown.tolist(), strict=True):
                 if subject != NOBODY:
-                    name = self.snapshot.subjects[subject]
-                    log.warning("%s does not calibrate, as it shows %s", record.image, name)
+                    who = self.snapshot.subjects[subject]
+                    log.warning("%s does not calibrate, as it seems to show %s", record.image, who)
         return fitted
 
     def batches(

@@ -1,7 +1,7 @@
 """One state of a gallery, laid out for search. Each part is read when it is first needed."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -56,9 +56,9 @@ class Snapshot:
     def stranger_vectors(self, condition: str) -> Vectors:
         return self._gather(condition, 0, len(self.strangers))
 
-    def arranged(self, by_segment: Sequence[Vectors]) -> tuple[Vectors, Vectors]:
-        """Rows that are laid out like the segments: those of `strangers`, and of `records`."""
-        rows = np.concatenate(by_segment)[np.argsort(self._place)]
+    def arranged(self, stored: Vectors) -> tuple[Vectors, Vectors]:
+        """Rows in the order of the segments, as those of `strangers`, and of `records`."""
+        rows = stored[np.argsort(self._place)]
         return rows[: len(self.strangers)], rows[len(self.strangers) :]
 
     def crops(self, digests: Iterable[str]) -> dict[str, bytes]:

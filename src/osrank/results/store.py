@@ -67,9 +67,8 @@ class CellFolder:
 
     def fail(self, message: str) -> None:
         self.clear()
-        write_atomically(
-            self.path / "error.txt", message + "\n", private=True
-        )  # it can name people
+        # The message can name people.
+        write_atomically(self.path / "error.txt", message + "\n", private=True)
 
     @property
     def error(self) -> str | None:
