@@ -1,4 +1,4 @@
-"""Galleries and a tuned matcher that commit aa213ae saved must open whole and answer as then."""
+"""Galleries and a tuned matcher that earlier code saved must open whole and answer as then."""
 
 import json
 import shutil
@@ -193,3 +193,14 @@ def test_a_tuned_matcher_serves_a_new_gallery(tuned_matcher, tmp_path):
     [answer] = gallery.identify(picture("Ada", 9))
     scores = {candidate.subject: candidate.score for candidate in answer.candidates}
     assert (scores["Ada"], scores["visitor"]) == pytest.approx((1, ada @ visitor), abs=3e-4)
+
+
+def test_a_gallery_in_format_2_checks_itself_without_its_matcher_and_answers(
+    onnx, probes, tmp_path
+):
+    folder = shutil.copytree(FIXTURES / "gallery-v2", tmp_path / "g")
+    info, check = Gallery(folder).info(verify=True), Gallery(folder).check()
+    assert (info.format, info.subjects, info.images) == (2, 9, 27)
+    assert [(each.kind, each.subject) for each in check.subjects] == [("poor_photos", "faint")]
+    answers = Gallery(folder, matcher=onnx).identify(probes)
+    assert [answer.subject for answer in answers] == ["Ada", "Zoë", None]
