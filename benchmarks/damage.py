@@ -56,7 +56,16 @@ def _filtered(kernel: np.ndarray) -> Damage:
 
 
 def _moved(x: np.ndarray, y: np.ndarray) -> Damage:
-    return lambda crop, _: cv2.remap(crop, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+    return lambda crop, _: _remapped(crop, x, y)
+
+
+def _zoomed(crop: Pixels, factor: float | np.ndarray) -> np.ndarray:
+    return _remapped(crop, *(112 + (axis - 112) / factor for axis in (COLUMNS, ROWS)))
+
+
+def _remapped(crop: Pixels, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    x, y = x.astype(np.float32), y.astype(np.float32)
+    return cv2.remap(crop, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
 
 
 def _grey(crop: Pixels) -> np.ndarray:
@@ -64,6 +73,7 @@ def _grey(crop: Pixels) -> np.ndarray:
 
 
 _MASK = [(30, 128), (112, 116), (194, 128), (178, 204), (112, 224), (46, 204)]
+_STAMP = cv2.putText(np.zeros((SIDE, SIDE), np.uint8), "COPY", (8, 150), 0, 2.5, 1, 10) > 0
 _DISC = (np.hypot(*np.ogrid[-11:12, -11:12]) <= 11).astype(np.float32)
 
 DEVELOPMENT: dict[str, Damage] = {
@@ -87,14 +97,11 @@ DEVELOPMENT: dict[str, Damage] = {
     "line drawing": _pillow(lambda image: image.convert("L").filter(ImageFilter.CONTOUR)),
     "stripes": lambda crop, _: crop * (ROWS % 12 < 7)[..., None],
     "false colour": lambda crop, _: cv2.applyColorMap(_grey(crop), cv2.COLORMAP_JET),
-}
-
-HELD_OUT: dict[str, Damage] = {
     "defocus": _filtered(_DISC),
     "smoothed": lambda crop, _: cv2.medianBlur(crop, 21),
-    "frosted glass": lambda crop, random: _moved(
-        *(axis + random.uniform(-10, 10, axis.shape).astype(np.float32) for axis in (COLUMNS, ROWS))
-    )(crop, random),
+    "frosted glass": lambda crop, random: _remapped(
+        crop, *(axis + random.uniform(-10, 10, axis.shape) for axis in (COLUMNS, ROWS))
+    ),
     "WebP": _saved("WEBP", 5, 48),
     "fax": _pillow(lambda image: image.resize((84, 84)).convert("1").resize(image.size)),
     "photocopy": lambda crop, _: 255 * (_grey(crop) > np.median(_grey(crop))),
@@ -116,4 +123,29 @@ HELD_OUT: dict[str, Damage] = {
     ),
     "hood": _covered("darkgreen", _box(0, 0, 224, 118)),
     "scarf and cap": _covered("darkred", _box(0, 0, 224, 80), _box(0, 130, 224, 224)),
+}
+
+HELD_OUT: dict[str, Damage] = {
+    "zoom blur": lambda crop, _: np.mean([_zoomed(crop, 1 + n / 40) for n in range(12)], axis=0),
+    "camera shake": _filtered(np.ones((21, 1), np.float32)),
+    "interlaced": _moved(COLUMNS + 9 * (ROWS % 4 < 2) - 4.5, ROWS),
+    "oversharpened": lambda crop, _: 9.0 * crop - 8.0 * cv2.GaussianBlur(crop, (0, 0), 3),
+    "GIF": _pillow(lambda image: image.resize((56, 56)).quantize(4).resize(image.size)),
+    "screen": lambda crop, _: crop * (0.65 + 0.35 * np.sin(COLUMNS / 1.3 + ROWS / 4))[..., None],
+    "rain": lambda crop, random: np.maximum(
+        crop, 255 * cv2.blur(1.0 * (random.random((SIDE, SIDE)) < 0.02), (3, 19))[..., None] * 14
+    ),
+    "backlit": lambda crop, _: crop * (np.hypot(ROWS - 125, COLUMNS - 112) / 150)[..., None] ** 2,
+    "side light": lambda crop, _: crop * (2.5 * (COLUMNS / SIDE) ** 3)[..., None],
+    "night vision": lambda crop, random: (
+        (_grey(crop) / 3 + random.normal(0, 14, (SIDE, SIDE)))[..., None] * [0.2, 2, 0.2]
+    ),
+    "fisheye": lambda crop, _: _zoomed(crop, 1.9 - np.hypot(ROWS - 125, COLUMNS - 112) / 130),
+    "squashed": _moved(112 + 1.7 * (COLUMNS - 112), ROWS),
+    "colour fringes": lambda crop, _: np.dstack(
+        [np.roll(crop[..., n], 14 * (n - 1), axis=1) for n in range(3)]
+    ),
+    "censor bar": _covered("black", _box(20, 88, 204, 120)),
+    "white visor": _covered("white", _box(0, 40, 224, 92), _box(0, 172, 224, 224)),
+    "watermark": lambda crop, _: np.where(_STAMP[..., None], crop / 3 + 170, crop),
 }

@@ -1,13 +1,14 @@
 """FPIR and FNIR of `adapted`, in per cent at a target of 1%, on galleries that are not tidy.
 
 The faces are LFW's and CFP's, and the damage and the wrong labels are synthetic. Embedding takes
-about ten minutes on two cores; with --keep the vectors are saved for the next run.
+about twenty minutes on two cores; with --keep the vectors are saved for the next run.
 """
 
 import argparse
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from damage import DEVELOPMENT, HELD_OUT, damaged
@@ -17,10 +18,11 @@ from osrank.align.aligners import load_aligner
 from osrank.core.arrays import Floats, Ints, Pixels, Vectors, lengths_of, unit
 from osrank.core.hashing import generator
 from osrank.core.records import ORIGINAL, Sample
+from osrank.deciders import label_audit
 from osrank.deciders.calibration import Calibrated
 from osrank.deciders.catalogue import build_decider
 from osrank.deciders.contract import Decisions, Training
-from osrank.deciders.image_quality import UNREADABLE, damage_of
+from osrank.deciders.image_quality import UNREADABLE, photo_damage
 from osrank.deciders.settings import AdaptedSettings, DeciderSettings
 from osrank.deciders.wrecks import wreck_vectors
 from osrank.degrade.settings import Original
@@ -41,7 +43,6 @@ MATCHERS = {
 ALBUMS = [sorted(folder.iterdir()) for folder in sorted((SHARED / "lfw/images").iterdir())]
 STRANGERS = sorted(SHARED.glob("lfw/strangers/*/*")) + sorted(SHARED.glob("lfw/others/*/*"))
 MATE_OF = np.concatenate([[n] * len(album[ENROLLED:]) for n, album in enumerate(ALBUMS)])
-# The safeguards were developed on other newcomers and strangers than these.
 NEWCOMERS, DAMAGED_STRANGERS = range(380, 392), slice(300, 600)
 
 Views = dict[str, Vectors]  # unnormalised, by condition
@@ -163,8 +164,15 @@ def wrong_labels(everyone: Sequence[Faces]) -> None:
         trial.labels[:2] = len(trial.people)
         return trial.calibrated()
 
+    def unaudited(trial: Trial) -> Trial:
+        """No photo is ever far enough from its subject, or near enough to another."""
+        with patch.multiple(label_audit, APART=-9, same_person_limit=lambda *_: np.inf):
+            return trial.calibrated()
+
     spoilers: dict[str, Callable[[Trial], Trial]] = {
+        "clean, labels not checked": unaudited,
         "clean": Trial.calibrated,
+        "3% misfiled, labels not checked": lambda trial: unaudited(trial.misfile(0.03)),
         "3% misfiled": lambda trial: trial.misfile(0.03).calibrated(),
         "10% misfiled": lambda trial: trial.misfile(0.1).calibrated(),
         "one person under two names": alias,
@@ -207,7 +215,7 @@ def good_photos(everyone: Sequence[Faces]) -> None:
 
     def left_out(faces: Faces, vectors: Vectors) -> list[float]:
         quality = Trial(faces, 0, 100).calibrated().decider.vetting.quality
-        damage = damage_of(quality.excess(unit(vectors), lengths_of(vectors)))
+        damage = photo_damage(quality.signs(unit(vectors), lengths_of(vectors)))
         return [100 * np.mean(damage >= UNREADABLE)]
 
     lfw = [np.vstack([f.enrolled[ORIGINAL], f.mates, f.strangers]) for f in everyone]

@@ -49,13 +49,12 @@ class Calibrated:
         self.scorer = scorer
 
     def fit(self, training: Training) -> None:
-        training = replace(training, gallery=self._as_needed(training.gallery))
-        whole, self.vetting = training.gallery, Vetting.of(training)
+        whole, self.vetting = self._as_needed(training.gallery), Vetting.of(training)
         self.fpir, self.groups = training.fpir, group_numbers(whole)
         # A network that was tuned on the subjects sets them further apart than it does strangers.
         self.extrapolates = bool(training.unseen[training.subjects].all())
         self._whole = whole
-        training = self.vetting.applied(training)
+        training = self.vetting.applied(replace(training, gallery=whole))
         self.scorer.fit(training)
         faces = choose_stand_ins(training, self._conditions, self._usable_images(training))
         searches = Searches.non_mated(whole, faces.vectors, faces.own, faces.lengths)
@@ -149,7 +148,7 @@ class Calibrated:
         self.wrecks = Wrecks(**part("wrecks", state))
 
     def _as_needed(self, gallery: Enrolled) -> Enrolled:
-        """Only `adapted` uses copies, so no other decider's result may depend on them."""
+        """Only `adapted` searches the copies, and a gallery reads them when they are asked for."""
         return gallery if isinstance(self.scorer, Adapted) else replace(gallery, copies={})
 
     @cached_property

@@ -1,9 +1,14 @@
 """How little of a face the matcher could read, whatever the damage was.
 
 Faces with the same damage get alike vectors, so a subject who was enrolled from poor photos
-attracts strangers in photos like theirs. Two signs of this need no list of kinds of damage: the
-vector is short before it is normalised, and it lies towards the vectors of pictures of nobody.
-Either sign misses some damage with some matcher, so they are added up.
+attracts strangers in photos like theirs. Three signs of this need no list of kinds of damage:
+
+1. The vector lies towards those of pictures of nobody.
+2. It is short before it is normalised.
+3. Blur changes it less, or more, than usual. Only enrolled photos have a blurred copy to show that.
+
+Each sign misses some damage with some matcher, so they are added up. The weights and levels were
+chosen on the development kinds of `benchmarks/imperfect_galleries.py`.
 """
 
 from dataclasses import dataclass
@@ -15,11 +20,10 @@ from osrank.core.records import ORIGINAL
 from osrank.search.blocks import one_blas_thread
 from osrank.search.enrolled import Enrolled
 
-# Levels of damage, chosen on the development kinds of `benchmarks/imperfect_galleries.py`.
-SLIGHT = 0.1  # a usual photo lies below this
-POOR = 0.26  # a subject above this gets a threshold of their own
-UNREADABLE = 0.8  # a photo above this is not used
-QUARTILE_GAP = 0.06  # in either sign, between a sound gallery's median and its best quarter
+POOR = 0.31  # a subject with more damage gets a threshold of their own
+UNREADABLE = 0.8  # a photo with more damage is not used
+QUARTILE_GAP = 0.06  # in the first two signs, between a sound gallery's median and best quarter
+BLURRED = "blur"  # the copy that gives the third sign
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +31,7 @@ class ImageQuality:
     """Measures damage against the gallery's usual photo."""
 
     direction: Vectors  # in which damage moves a vector; zero if that is not known
-    usual: Floats  # both signs in the usual photo
+    usual: Floats  # the three signs in the usual photo
 
     @classmethod
     def fitted(cls, gallery: Enrolled, subjects: Mask, wrecks: Vectors | None) -> "ImageQuality":
@@ -40,38 +44,60 @@ class ImageQuality:
                 clean = share @ gallery.vectors
                 drifts = [share @ copy - clean for copy in gallery.copies.values()]
             direction = unit(sum(drifts, np.zeros_like(clean)))
-        signs = _signs(gallery.vectors, gallery.lengths.get(ORIGINAL), direction)
-        by_subject = gallery.subject_means(signs)[subjects]
-        return cls(direction, np.array([_usual(sign) for sign in by_subject.T]))
+        signs = cls(direction, np.zeros(3)).enrolled_signs(gallery)
+        *first, third = gallery.subject_means(signs)[subjects].T
+        return cls(direction, np.array([*map(_usual, first), _usual(third, np.inf)]))
 
-    def excess(self, vectors: Vectors, lengths: Vectors | None) -> Vectors:
-        """Both signs (N, 2), less the usual ones. The second is NaN where a length is unknown."""
-        return (_signs(vectors, lengths, self.direction) - self.usual).astype(np.float32)
+    def signs(
+        self, vectors: Vectors, lengths: Vectors | None, blurred: Vectors | None = None
+    ) -> Vectors:
+        """(N, 3), less the usual ones. A sign that cannot be known is NaN."""
+        signs = np.full((len(vectors), 3), np.nan, np.float32)
+        signs[:, 0] = np.einsum("nd,d->n", vectors, self.direction)
+        if lengths is not None:
+            lost = np.isclose(lengths, 1, atol=0.01) | (lengths == 0)  # they came normalised
+            signs[:, 1] = -np.log(np.where(lost, np.nan, lengths))
+        if blurred is not None:
+            signs[:, 2] = np.einsum("nd,nd->n", vectors, blurred)
+        return signs - self.usual.astype(np.float32)
+
+    def enrolled_signs(self, gallery: Enrolled) -> Vectors:
+        lengths, blurred = gallery.lengths.get(ORIGINAL), gallery.copies.get(BLURRED)
+        return self.signs(gallery.vectors, lengths, blurred)
+
+    @property
+    def caution(self) -> float:
+        """Is added to every subject's damage.
+
+        A matcher that withstands blur shows damage faintly, and its mates can afford a higher
+        threshold. Without a blurred copy, this makes up for the third sign's usual share.
+        """
+        steadiness = self.usual[2]
+        return 0.05 if np.isnan(steadiness) else float(np.clip(0.58 * (steadiness - 0.57), 0, 0.11))
 
 
-def damage_of(excess: Vectors) -> Floats:
+def photo_damage(signs: Vectors) -> Floats:
     """0 for a photo that is as good as the usual one, and 1 or more for one that shows nobody."""
-    damage: Floats = np.fmax(excess, 0).sum(axis=1, dtype=np.float64)
+    damage: Floats = np.fmax(signs[:, :2], 0).sum(axis=1, dtype=np.float64)
     return damage
+
+
+def subject_damage(gallery: Enrolled, signs: Vectors) -> Floats:
+    """From the mean of each subject's `signs`. The third is too noisy to judge a photo by."""
+    means = gallery.subject_means(signs)
+    third = np.nan_to_num(means[:, 2])
+    return photo_damage(means) + np.where(third > 0, 1.5, -0.5) * third
 
 
 def shared_damage(probe: Floats, subject: Floats) -> Floats:
     """How far a probe's and a subject's damage can raise their cosine, if it is of one kind."""
-    both: Floats = np.sqrt(np.maximum(probe - SLIGHT, 0) * np.maximum(subject - POOR, 0))
-    return 1.25 * both
+    both: Floats = np.sqrt(probe * np.maximum(subject - POOR, 0))
+    return 1.1 * both
 
 
-def _signs(vectors: Vectors, lengths: Vectors | None, direction: Vectors) -> Vectors:
-    """The cosine with `direction`, and minus the log of the length."""
-    lengths = np.full(len(vectors), np.nan, np.float32) if lengths is None else lengths
-    normalised = np.isclose(lengths, 1, atol=0.01) | (lengths == 0)  # so its length was lost
-    shortness = -np.log(np.where(normalised, np.nan, lengths))
-    return np.column_stack([np.einsum("nd,d->n", vectors, direction), shortness])
-
-
-def _usual(sign: Vectors) -> float:
+def _usual(sign: Vectors, gap: float = QUARTILE_GAP) -> float:
     """The median over subjects, unless so many are poor that it is far from the best quarter."""
     known = sign[~np.isnan(sign)]
     if not len(known):
         return np.nan
-    return float(min(np.median(known), np.quantile(known, 0.25, method="lower") + QUARTILE_GAP))
+    return float(min(np.median(known), np.quantile(known, 0.25, method="lower") + gap))

@@ -7,20 +7,30 @@ import numpy as np
 from osrank.core.arrays import Floats, Ints, Mask, Vectors, unit
 from osrank.core.records import ORIGINAL
 from osrank.deciders.contract import State, Training, nested, part
-from osrank.deciders.image_quality import POOR, UNREADABLE, ImageQuality, damage_of, shared_damage
+from osrank.deciders.image_quality import (
+    POOR,
+    UNREADABLE,
+    ImageQuality,
+    photo_damage,
+    shared_damage,
+    subject_damage,
+)
 from osrank.deciders.label_audit import LabelAudit, find_enrolled
 from osrank.deciders.similarity_levels import SimilarityLevels
 from osrank.deciders.stand_ins import faces_wanted, sample_subjects
-from osrank.search.enrolled import NOBODY, Enrolled
+from osrank.search.enrolled import NOBODY
 from osrank.search.searches import Searches
 
 MAX_PAIRS = 10**9  # of subjects compared: all of them, up to 31,000 subjects
-UNFORESEEN = 0.08  # is added to a subject's damage, since slight damage is easily missed
-POOR_FLOOR = 0.38  # the least that a match with a poor subject must lie above the impostor level
+UNFORESEEN = 0.09  # is added to a subject's damage, since slight damage is easily missed
+# The least that a match with a poor subject must lie above the impostor level: as a cosine, or in
+# impostor spreads if that is less.
+FLOOR, FLOOR_SPREADS = 0.35, 4.6
 
 POOR_MATCH = "the likeness may come from damage in both this photo and the enrolled ones"
 UNREADABLE_SUBJECT = "the nearest subject has no photo that the matcher can read"
 DOUBTFUL_NAME = "the nearest subject's name is in doubt; 'osrank gallery check' says why"
+OBJECTIONS = ("", UNREADABLE_SUBJECT, DOUBTFUL_NAME, POOR_MATCH)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +49,17 @@ class Vetting:
     def of(cls, training: Training, among: Mask | None = None) -> "Vetting":
         """A huge gallery's subjects are checked by a sample: `among` them, or to calibrate on."""
         whole, subjects = training.gallery, training.subjects
-        quality, excess, unreadable = find_unreadable(training)
+        quality, signs, unreadable = find_unreadable(training)
         readable = replace(whole, copies={}).without(unreadable)
         kept = np.flatnonzero(whole.kept_without(unreadable))
-        damage = damage_of(readable.subject_means(excess[kept]))
+        damage = subject_damage(readable, signs[kept])
         levels = SimilarityLevels.measured(readable, subjects & (damage < UNREADABLE))
 
         most = max(MAX_PAIRS // len(whole.sizes), faces_wanted(training.fpir) * (among is None))
         checked = sample_subjects(training, among, max(most, 1))
         labels = LabelAudit.of(readable, levels, damage, checked, training.fpir)
         trusted = readable.without(labels.misfiled)
-        damage = damage_of(trusted.subject_means(np.delete(excess[kept], labels.misfiled, axis=0)))
+        damage = subject_damage(trusted, signs[np.delete(kept, labels.misfiled)])
         damage[whole.subject_of[np.intersect1d(kept, unreadable)]] = np.inf
 
         strangers = unit(training.strangers.get(ORIGINAL, whole.vectors[:0]))
@@ -79,15 +89,17 @@ class Vetting:
 
         A `foreseen` probe has a kind of damage that the decider has a threshold for.
         """
-        damage, probes = self.damage[subject] + UNFORESEEN * ~foreseen, searches.probes
+        probes, levels = searches.probes, self.levels
+        damage = self.damage[subject] + self.quality.caution + UNFORESEEN * ~foreseen
         poor = np.flatnonzero((damage > POOR) & np.isfinite(damage))
         probe = searches.probe[poor]
         lengths = None if probes.lengths is None else probes.lengths[probe]
-        excess = self.quality.excess(probes.vectors[probe], lengths)
+        signs = self.quality.signs(probes.vectors[probe], lengths)
         # A probe whose length is not known may be as poor as the subject.
-        own = np.maximum(damage_of(excess), np.isnan(excess[:, 1]) * damage[poor])
-        room = min(1, 1.2 * (1 - self.levels.impostor))  # less where all vectors are alike
-        floor = self.levels.impostor + room * (POOR_FLOOR + shared_damage(own, damage[poor]))
+        own = np.maximum(photo_damage(signs), np.isnan(signs[:, 1]) * damage[poor])
+        least = levels.impostor + min(FLOOR, FLOOR_SPREADS * levels.impostor_spread)
+        room = min(1, 1.2 * (1 - levels.impostor))  # less where all vectors are alike
+        floor = least + room * shared_damage(own, damage[poor])
         cosine, length = self.mean_cosines(searches.select(poor), subject[poor])
         too_low = np.zeros(len(subject), bool)
         too_low[poor] = cosine / length < floor
@@ -129,16 +141,13 @@ class Vetting:
         )
 
 
-OBJECTIONS = ("", UNREADABLE_SUBJECT, DOUBTFUL_NAME, POOR_MATCH)
-
-
 def find_unreadable(training: Training) -> tuple[ImageQuality, Vectors, Ints]:
     """The measure of quality, each image's signs of damage, and the images that show nobody.
 
     Saved vectors are never taken for unreadable, since nothing says what their lengths mean.
     """
-    gallery: Enrolled = training.gallery
+    gallery = training.gallery
     quality = ImageQuality.fitted(gallery, training.subjects, training.wrecks)
-    excess = quality.excess(gallery.vectors, gallery.lengths.get(ORIGINAL))
-    unreadable = (damage_of(excess) >= UNREADABLE) & (training.wrecks is not None)
-    return quality, excess, np.flatnonzero(unreadable)
+    signs = quality.enrolled_signs(gallery)
+    unreadable = (photo_damage(signs) >= UNREADABLE) & (training.wrecks is not None)
+    return quality, signs, np.flatnonzero(unreadable)

@@ -171,7 +171,9 @@ class Cell:
     def _fit(self, name: str, training: Training, source: VectorSource) -> Decider | None:
         """None for a decider that was not asked for by name and that this gallery cannot train."""
         decider = build_decider(name, self.settings, labelled=training.searches is not None)
-        if name == "adapted" and isinstance(source, PhotoVectors):
+        if name != "adapted":  # the copies are there only if it runs, and must not sway the others
+            training = replace(training, gallery=replace(training.gallery, copies={}))
+        elif isinstance(source, PhotoVectors):
             training = replace(training, wrecks=unit(source.picture_vectors(wreck_pictures())))
         try:
             decider.fit(training)
