@@ -123,6 +123,8 @@ DEVELOPMENT: dict[str, Damage] = {
     ),
     "hood": _covered("darkgreen", _box(0, 0, 224, 118)),
     "scarf and cap": _covered("darkred", _box(0, 0, 224, 80), _box(0, 130, 224, 224)),
+    "fisheye": lambda crop, _: _zoomed(crop, 1.9 - np.hypot(ROWS - 125, COLUMNS - 112) / 130),
+    "squashed": _moved(112 + 1.7 * (COLUMNS - 112), ROWS),
 }
 
 HELD_OUT: dict[str, Damage] = {
@@ -140,12 +142,14 @@ HELD_OUT: dict[str, Damage] = {
     "night vision": lambda crop, random: (
         (_grey(crop) / 3 + random.normal(0, 14, (SIDE, SIDE)))[..., None] * [0.2, 2, 0.2]
     ),
-    "fisheye": lambda crop, _: _zoomed(crop, 1.9 - np.hypot(ROWS - 125, COLUMNS - 112) / 130),
-    "squashed": _moved(112 + 1.7 * (COLUMNS - 112), ROWS),
     "colour fringes": lambda crop, _: np.dstack(
         [np.roll(crop[..., n], 14 * (n - 1), axis=1) for n in range(3)]
     ),
     "censor bar": _covered("black", _box(20, 88, 204, 120)),
     "white visor": _covered("white", _box(0, 40, 224, 92), _box(0, 172, 224, 224)),
     "watermark": lambda crop, _: np.where(_STAMP[..., None], crop / 3 + 170, crop),
+    "keystone": _moved(112 + (COLUMNS - 112) * (0.65 + ROWS / 300), ROWS),
+    "sheared": _moved(COLUMNS + 0.35 * (ROWS - 125), ROWS),
+    "face paint": _covered("red", _box(94, 128, 130, 156), _box(70, 174, 154, 198)),
+    "false beard": _covered("black", [(36, 150), (112, 160), (188, 150), (150, 224), (74, 224)]),
 }

@@ -22,6 +22,7 @@ from osrank.deciders import label_audit
 from osrank.deciders.calibration import Calibrated
 from osrank.deciders.catalogue import build_decider
 from osrank.deciders.contract import Decisions, Training
+from osrank.deciders.distortions import FACES, distorted_pictures, distortion_directions
 from osrank.deciders.image_quality import UNREADABLE, photo_damage
 from osrank.deciders.settings import AdaptedSettings, DeciderSettings
 from osrank.deciders.wrecks import wreck_vectors
@@ -67,6 +68,8 @@ class Faces:
         self.wrecks = wreck_vectors(self.matcher)
         firsts = [photo for album in ALBUMS for photo in album[:ENROLLED]]
         others = [photo for album in ALBUMS for photo in album[ENROLLED:]]
+        pictures = distorted_pictures(crops(*(album[0] for album in ALBUMS[:FACES])))
+        self.distortions = distortion_directions(self.matcher.embed(pictures))
         self.enrolled = self.embed("enrolled", firsts, CONDITIONS)
         self.mates = self.embed("mates", others)[ORIGINAL]
         self.strangers = self.embed("strangers", STRANGERS)[ORIGINAL]
@@ -123,11 +126,11 @@ class Trial:
             np.ones(len(sizes), bool),
             {} if strangers is None else {ORIGINAL: strangers},
         )
-        decider.fit(
-            Training(
-                self.gallery, everyone, everyone, 0.01, 0, None, None, extra, self.faces.wrecks
-            )
+        references = {"wrecks": self.faces.wrecks, "distortions": self.faces.distortions}
+        training = Training(
+            self.gallery, everyone, everyone, 0.01, 0, strangers=extra, **references
         )
+        decider.fit(training)
         self.decider = decider
         return self
 

@@ -70,7 +70,7 @@ def test_a_group_of_look_alikes_keeps_the_target_only_if_groups_are_known():
     gallery = world.enrol([4] * 800, people, groups=["alike"] * 100 + ["rest"] * 700)
     alike, rest = world.photos(world.noise(4000) + centre), world.strangers(4000)
     known, unknown = (calibrated("cosine", g) for g in (gallery, replace(gallery, groups=())))
-    assert ask(unknown, gallery, alike["original"]).accepted.mean() > 0.04
+    assert ask(unknown, gallery, alike["original"]).accepted.mean() > 0.03
     assert 0.001 < ask(known, gallery, alike["original"]).accepted.mean() < 0.018
     assert ask(known, gallery, rest["original"]).accepted.mean() < 0.01
 

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter, ImageOps
@@ -126,6 +127,30 @@ def test_a_masked_newcomer_is_enrolled_but_attracts_no_masked_strangers(thirty, 
     assert "poor photos" in enrol(thirty, cases / "newcomer_masked")
     assert named(thirty, cases / "newcomer_masked") == 4
     assert named(thirty, *some(cases / "strangers_masked", 100)) <= 2
+
+
+def through_a_door_viewer(photo):
+    """A wide-angle lens close to the face."""
+    rows, columns = np.mgrid[-125:125, -125:125].astype(np.float32)
+    zoom = np.maximum(1, 1.8 - np.hypot(rows, columns) / 80)
+    return cv2.remap(np.array(Image.open(photo)), 125 + columns / zoom, 125 + rows / zoom, 1)
+
+
+def test_a_newcomer_whose_face_is_bent_attracts_no_strangers(thirty, cases, albums):
+    gallery, photos = Gallery(thirty), list(albums.values())[120][:4]
+    done = gallery.enrol(*map(through_a_door_viewer, photos), subject="New", face="central")
+    assert (done.added, "New" in [each.subject for each in done.check.subjects]) == (4, True)
+    strangers = map(through_a_door_viewer, some(cases / "strangers", 100))
+    answers = gallery.identify(*strangers, face="central")
+    assert sum(each.candidates[0].subject == "New" for each in answers if each.candidates) > 50
+    assert sum(each.subject is not None for each in answers) <= 3
+
+
+def test_a_removal_erases_the_directions_that_were_learnt_from_crops(thirty):
+    references = json.loads((thirty / "gallery.json").read_text())["content"]["references"]
+    [learnt] = (blob["sha256"] for name, blob in references.items() if "distortions" in name)
+    Gallery(thirty).remove(Gallery(thirty).subjects()[0].name)
+    assert not (thirty / "data" / learnt).exists()
 
 
 def as_format_1(folder):

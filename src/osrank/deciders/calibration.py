@@ -36,6 +36,7 @@ class _Trials:
     likely: Ints  # the condition that it seems to have
     group: Ints  # of the face, not of its top candidate
     method: npt.NDArray[np.str_]
+    refused: Mask  # by the vetting, whatever the threshold, so they must not lift it
 
 
 class Calibrated:
@@ -59,15 +60,13 @@ class Calibrated:
         faces = choose_stand_ins(training, self._conditions, self._usable_images(training))
         searches = Searches.non_mated(whole, faces.vectors, faces.own, faces.lengths)
         (hits, methods), likely = self._search(searches), self._likely(searches)
-        # A search that would be refused anyway must not lift the threshold.
-        refused = self.vetting.objections(searches, hits.subject, likely > 0) > 0
-        harmless = np.median(hits.score[~refused]) if not refused.all() else np.inf
         self.trials = _Trials(
-            score=np.where(refused, np.minimum(hits.score, harmless), hits.score),
+            score=hits.score,
             condition=faces.condition,
             likely=likely,
             group=np.where(faces.own == NOBODY, NO_GROUP, self.groups[faces.own]),
             method=methods,
+            refused=self.vetting.objections(searches, hits.subject, likely > 0) > 0,
         )
         self.method_count = self._count_methods()
         views = [faces.vectors[faces.condition == each] for each in range(len(self._conditions))]
@@ -224,6 +223,9 @@ class Calibrated:
         members = (trials.group == group) & (group != NO_GROUP)
         if np.count_nonzero(members & (trials.condition == condition)) >= FEWEST_IN_GROUP:
             samples.append(everyone & members)
+        samples = [
+            rows & ~trials.refused if (rows & ~trials.refused).any() else rows for rows in samples
+        ]
         if not self.method_count:
             return [StrangerScores(trials.score[rows]) for rows in samples]
         same = trials.method == method

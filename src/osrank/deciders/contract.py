@@ -27,6 +27,7 @@ class Training:
     units: Ints | None = None  # those searches that share a number stay in one fold
     strangers: Mapping[str, Vectors] = field(default_factory=dict)  # as embedded, by condition
     wrecks: Vectors | None = None  # `wrecks.wreck_vectors(matcher)`, where there is a network
+    distortions: Vectors | None = None  # `distortion_directions`, where there are crops too
 
 
 @dataclass(frozen=True, eq=False)

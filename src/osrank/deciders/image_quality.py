@@ -46,7 +46,7 @@ class ImageQuality:
             direction = unit(sum(drifts, np.zeros_like(clean)))
         signs = cls(direction, np.zeros(3)).enrolled_signs(gallery)
         *first, third = gallery.subject_means(signs)[subjects].T
-        return cls(direction, np.array([*map(_usual, first), _usual(third, np.inf)]))
+        return cls(direction, np.array([*map(usual_level, first), usual_level(third, np.inf)]))
 
     def signs(
         self, vectors: Vectors, lengths: Vectors | None, blurred: Vectors | None = None
@@ -95,7 +95,7 @@ def shared_damage(probe: Floats, subject: Floats) -> Floats:
     return 1.1 * both
 
 
-def _usual(sign: Vectors, gap: float = QUARTILE_GAP) -> float:
+def usual_level(sign: Vectors, gap: float = QUARTILE_GAP) -> float:
     """The median over subjects, unless so many are poor that it is far from the best quarter."""
     known = sign[~np.isnan(sign)]
     if not len(known):

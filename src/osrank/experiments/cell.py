@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from osrank.datamodules.ranks import RankDataModule
 from osrank.deciders.calibration import Calibrated
 from osrank.deciders.catalogue import build_decider
 from osrank.deciders.contract import Decider, Training
+from osrank.deciders.distortions import FACES, distorted_pictures, distortion_directions
 from osrank.deciders.rank_classifier import RankClassifier
 from osrank.deciders.thresholded import Thresholded
 from osrank.deciders.wrecks import wreck_pictures
@@ -104,7 +106,7 @@ class Cell:
 
         answers, metrics = {}, {}
         for name in self.deciders:
-            if decider := self._fit(name, training, source):
+            if decider := self._fit(name, training, source, trial):
                 answers[name] = evaluation.answer(decider, trial, searches)
                 metrics[name] = evaluation.measure(answers[name], trial) | shared
                 if isinstance(decider, Thresholded) and training.searches is not None:
@@ -168,13 +170,20 @@ class Cell:
         searches, units = data.training_rows(barred, by_probe=protocol.split == "subject")
         return replace(training, subjects=subjects, searches=searches, units=units)
 
-    def _fit(self, name: str, training: Training, source: VectorSource) -> Decider | None:
+    def _fit(
+        self, name: str, training: Training, source: VectorSource, trial: Trial
+    ) -> Decider | None:
         """None for a decider that was not asked for by name and that this gallery cannot train."""
         decider = build_decider(name, self.settings, labelled=training.searches is not None)
         if name != "adapted":  # the copies are there only if it runs, and must not sway the others
             training = replace(training, gallery=replace(training.gallery, copies={}))
         elif isinstance(source, PhotoVectors):
-            training = replace(training, wrecks=unit(source.picture_vectors(wreck_pictures())))
+            faces = [own[0] for own in compress(trial.gallery, training.subjects)][:FACES]
+            distorted = source.picture_vectors(distorted_pictures(list(source.crops(faces))))
+            wrecks = unit(source.picture_vectors(wreck_pictures()))
+            training = replace(
+                training, wrecks=wrecks, distortions=distortion_directions(distorted)
+            )
         try:
             decider.fit(training)
         except OsrankError as error:

@@ -12,10 +12,11 @@ from osrank.gallery.answers import Removal
 from osrank.gallery.checking import refuse_if_inseparable
 from osrank.gallery.intake import Intake, check_conditions
 from osrank.gallery.lengths import with_lengths
-from osrank.gallery.manifest import WRECKS, Manifest
+from osrank.gallery.manifest import Manifest
 from osrank.gallery.opened import Opened
 from osrank.gallery.photos import FaceChoice
-from osrank.gallery.segments import STRANGER, Record, appended, vector_bytes, without
+from osrank.gallery.references import without_faces
+from osrank.gallery.segments import STRANGER, Record, appended, without
 from osrank.gallery.snapshot import Snapshot
 from osrank.gallery.tuning import untuned
 
@@ -49,10 +50,7 @@ def enrolled(
     if moved := list(filter(superseded, opened.snapshot.records + opened.snapshot.strangers)):
         segments = without(store, segments, superseded)
         intake.relabelled += [record.image for record in moved if record.subject != STRANGER]
-    references = dict(manifest.references)
-    if opened.wrecks is not None and manifest.column(WRECKS) not in references:
-        references[manifest.column(WRECKS)] = store.write(vector_bytes(opened.wrecks))
-    changed = opened.changed(recipe=recipe, segments=segments, references=references)
+    changed = opened.changed(recipe=recipe, segments=segments).with_references()
 
     if set(owners.values()) - {STRANGER}:
         refuse_if_inseparable(changed)
@@ -63,7 +61,7 @@ def enrolled(
             ]
             owners = {digest: name for digest, name in owners.items() if digest not in unreadable}
             kept = without(store, segments, lambda record: record.digest in unreadable)
-            changed = changed.changed(segments=kept)
+            changed = changed.changed(segments=kept).with_references()
     return changed, Counter(owners.values())
 
 
@@ -84,7 +82,8 @@ def removed(
         manifest = untuned(manifest)
     kept = without(snapshot.store, manifest.segments, lambda r: r.subject in gone or r in single)
     count = sum(part.count for part in manifest.segments) - sum(part.count for part in kept)
-    return manifest.changed(segments=kept), Removal(count, tuning_undone=seen)
+    changed = manifest.changed(segments=kept, references=without_faces(manifest))
+    return changed, Removal(count, tuning_undone=seen)
 
 
 class NotEnrolledError(OsrankError):

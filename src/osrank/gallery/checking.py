@@ -114,6 +114,8 @@ def _subjects(names: list[str], vetting: Vetting) -> Iterator[SuspectSubject]:
         yield SuspectSubject("two_names", one, other, round(float(labels.alias_scores[pair]), 4))
     for subject in labels.mixed.tolist():
         yield SuspectSubject("several_people", names[subject])
-    for subject in np.flatnonzero(vetting.damage > POOR).tolist():
+    for subject in np.flatnonzero(
+        (vetting.damage > POOR) | vetting.is_distorted(slice(None))
+    ).tolist():
         readable = np.isfinite(vetting.damage[subject])
         yield SuspectSubject("poor_photos" if readable else "no_readable_photo", names[subject])

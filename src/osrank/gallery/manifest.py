@@ -15,7 +15,6 @@ from osrank.matchers.settings import MatcherSettings
 FORMAT = 2  # format 1 lacks the lengths and the references, and opens as it is
 TUNED = "tuned/"  # starts the names of the vector columns that the tuned matcher made
 LENGTHS = "lengths"  # the column of the vectors' lengths before they were normalised
-WRECKS = "wrecks"  # the reference vectors of pictures of nobody
 
 
 class Blob(Settings):
@@ -67,7 +66,7 @@ class Manifest(Settings):
     recipe: Recipe
     tuning: Tuning | None = None
     segments: tuple[Segment, ...] = ()
-    references: dict[str, Blob] = Field(default_factory=dict)  # vectors that hold nobody's face
+    references: dict[str, Blob] = Field(default_factory=dict)  # see `references.py`
 
     @cached_property
     def state(self) -> str:

@@ -14,14 +14,14 @@ from osrank.core.records import Dataset
 from osrank.deciders.calibration import Calibrated
 from osrank.deciders.contract import Training
 from osrank.deciders.vetting import Vetting
-from osrank.deciders.wrecks import wreck_vectors
 from osrank.gallery.calibrations import RATES, calibrate, fitted_rate
 from osrank.gallery.inputs import log_drops
 from osrank.gallery.intake import Arrival, Intake, vector_batches
 from osrank.gallery.lengths import measured_lengths, stored_lengths
-from osrank.gallery.manifest import LENGTHS, WRECKS, Manifest
+from osrank.gallery.manifest import LENGTHS, Manifest
 from osrank.gallery.photos import FaceChoice
 from osrank.gallery.recipe import Embedder, Named, open_embedder, with_tuning
+from osrank.gallery.references import References
 from osrank.gallery.segments import Batch
 from osrank.gallery.snapshot import Snapshot
 from osrank.gallery.store import Store
@@ -76,11 +76,18 @@ class Opened:
         return self.tuned or self.embedder.matcher
 
     @cached_property
-    def wrecks(self) -> Vectors | None:
-        """What the matcher makes of pictures of nobody; None for saved vectors."""
-        if (stored := self._stored_wrecks()) is not None or not self.manifest.recipe.align:
-            return stored
-        return wreck_vectors(self.matcher)
+    def references(self) -> References:
+        matcher = (lambda: self.matcher) if self.manifest.recipe.align else None
+        return References(self.snapshot, self.manifest.column(""), matcher)
+
+    def with_references(self) -> "Opened":
+        """The same state with every network's references stored, and no outdated ones."""
+        written = self.references.written()
+        if self.tuned:  # the untuned network's are kept as well, for the undo
+            written |= References(self.snapshot, "", lambda: self.embedder.matcher).written()
+        if written == self.manifest.references:
+            return self
+        return self.changed(references=dict(sorted(written.items())))
 
     @cached_property
     def lengths(self) -> Vectors:
@@ -89,19 +96,15 @@ class Opened:
     @cached_property
     def training(self) -> Training:
         """All that a decider fits on."""
-        return self._training(self.lengths, self.wrecks)
+        return self._training(self.lengths, self.references)
 
     @property
     def stored_training(self) -> Training:
         """As much of `training` as can be had without running the matcher."""
-        return self._training(stored_lengths(self.snapshot), self._stored_wrecks())
+        references = References(self.snapshot, self.manifest.column(""), None)
+        return self._training(stored_lengths(self.snapshot), references)
 
-    def _stored_wrecks(self) -> Vectors | None:
-        blob = self.manifest.references.get(self.manifest.column(WRECKS))
-        width = self.manifest.recipe.width
-        return np.frombuffer(self.store.read(blob), "<f4").reshape(-1, width) if blob else None
-
-    def _training(self, stored_order: Vectors, wrecks: Vectors | None) -> Training:
+    def _training(self, stored_order: Vectors, references: References) -> Training:
         snapshot, tuning = self.snapshot, self.manifest.tuning
         of_strangers, of_records = snapshot.arranged(stored_order)
         strangers = {
@@ -117,7 +120,8 @@ class Opened:
             fpir=RATES[0],
             seed=0,
             strangers=strangers,
-            wrecks=wrecks,
+            wrecks=references.wrecks,
+            distortions=references.distortions,
         )
 
     def decider(self, name: str = "adapted", fpir: float = RATES[0]) -> Calibrated | str:
