@@ -125,6 +125,7 @@ DEVELOPMENT: dict[str, Damage] = {
     "scarf and cap": _covered("darkred", _box(0, 0, 224, 80), _box(0, 130, 224, 224)),
     "fisheye": lambda crop, _: _zoomed(crop, 1.9 - np.hypot(ROWS - 125, COLUMNS - 112) / 130),
     "squashed": _moved(112 + 1.7 * (COLUMNS - 112), ROWS),
+    "keystone": _moved(112 + (COLUMNS - 112) * (0.65 + ROWS / 300), ROWS),
 }
 
 HELD_OUT: dict[str, Damage] = {
@@ -148,8 +149,17 @@ HELD_OUT: dict[str, Damage] = {
     "censor bar": _covered("black", _box(20, 88, 204, 120)),
     "white visor": _covered("white", _box(0, 40, 224, 92), _box(0, 172, 224, 224)),
     "watermark": lambda crop, _: np.where(_STAMP[..., None], crop / 3 + 170, crop),
-    "keystone": _moved(112 + (COLUMNS - 112) * (0.65 + ROWS / 300), ROWS),
     "sheared": _moved(COLUMNS + 0.35 * (ROWS - 125), ROWS),
     "face paint": _covered("red", _box(94, 128, 130, 156), _box(70, 174, 154, 198)),
     "false beard": _covered("black", [(36, 150), (112, 160), (188, 150), (150, 224), (74, 224)]),
+    "rolling shutter": _moved(COLUMNS + (ROWS - 125) ** 2 / 250, ROWS),
+    "creased print": _moved(COLUMNS, ROWS + 16 * np.tanh((ROWS - 150) / 12) + 8),
+    "beauty filter": _moved(
+        112 + (COLUMNS - 112) * (1 + np.maximum(ROWS - 130, 0) / 350),
+        103 + (ROWS - 103) * (1 - 0.35 * np.exp(-(((ROWS - 103) / 25) ** 2))),
+    ),
+    "funhouse mirror": _moved(
+        COLUMNS + 10 * np.sin((COLUMNS - 112) / 22) * np.cos(ROWS / 30),
+        ROWS + 10 * np.sin(ROWS / 24),
+    ),
 }

@@ -7,6 +7,7 @@ import numpy as np
 from osrank.core.arrays import Floats, Ints, Mask, Vectors, unit
 from osrank.core.records import ORIGINAL
 from osrank.deciders.contract import State, Training, nested, part
+from osrank.deciders.distortions import Distortions
 from osrank.deciders.image_quality import (
     POOR,
     UNREADABLE,
@@ -14,16 +15,14 @@ from osrank.deciders.image_quality import (
     photo_damage,
     shared_damage,
     subject_damage,
-    usual_level,
 )
 from osrank.deciders.label_audit import LabelAudit, find_enrolled
 from osrank.deciders.similarity_levels import SimilarityLevels
 from osrank.deciders.stand_ins import faces_wanted, sample_subjects
-from osrank.search.enrolled import NOBODY, Enrolled
+from osrank.search.enrolled import NOBODY
 from osrank.search.searches import Searches
 
 MAX_PAIRS = 10**9  # of subjects compared: all of them, up to 31,000 subjects
-DISTORTED = 0.26  # along a distortion; about one sound subject in fifty lies further
 UNFORESEEN = 0.09  # is added to a subject's damage, since slight damage is easily missed
 # The least that a match with a poor subject must lie above the impostor level: as a cosine, or in
 # impostor spreads if that is less.
@@ -41,11 +40,10 @@ class Vetting:
 
     levels: SimilarityLevels
     quality: ImageQuality
+    distortions: Distortions
     labels: LabelAudit
     unreadable: Ints  # images
     damage: Floats  # of each subject's trusted images; infinite if none can be read
-    distortions: Vectors  # (K, D): where each known distortion moves a vector
-    distorted: Floats  # (subjects, K): how much further than usual each prototype lies that way
     checked: Mask  # subjects that were compared with all the others
     enrolled_strangers: Ints  # for each supposed stranger, the subject they show, or NOBODY
 
@@ -63,17 +61,15 @@ class Vetting:
         checked = sample_subjects(training, among, max(most, 1))
         labels = LabelAudit.of(readable, levels, damage, checked, training.fpir)
         trusted = readable.without(labels.misfiled)
-        damage = subject_damage(trusted, signs[np.delete(kept, labels.misfiled)])
+        trusted_signs = signs[np.delete(kept, labels.misfiled)]
+        damage = subject_damage(trusted, trusted_signs)
         damage[whole.subject_of[np.intersect1d(kept, unreadable)]] = np.inf
 
         strangers = unit(training.strangers.get(ORIGINAL, whole.vectors[:0]))
         found = find_enrolled(trusted, strangers, levels, training.fpir)
         labels = replace(labels, misfiled=kept[labels.misfiled])
-        distortions = whole.vectors[:0] if training.distortions is None else training.distortions
-        distorted = _along(trusted, distortions, subjects)
-        return cls(
-            levels, quality, labels, unreadable, damage, distortions, distorted, checked, found
-        )
+        distortions = Distortions.of(trusted, subjects, trusted_signs, training.distortions)
+        return cls(levels, quality, distortions, labels, unreadable, damage, checked, found)
 
     @property
     def set_aside(self) -> Ints:
@@ -92,34 +88,28 @@ class Vetting:
         gallery = training.gallery.without(self.set_aside)
         return replace(training, gallery=gallery, unseen=unseen, strangers=strangers)
 
-    def is_distorted(self, subjects: Ints | slice) -> Mask:
-        distorted: Mask = np.any(self.distorted[subjects] > DISTORTED, axis=1)
-        return distorted
-
     def objections(self, searches: Searches, subject: Ints, foreseen: Mask) -> Ints:
         """Why each search must not be given its top `subject`: an index into `OBJECTIONS`.
 
         A `foreseen` probe has a kind of damage that the decider has a threshold for.
         """
         probes, levels = searches.probes, self.levels
-        damage = self.damage[subject] + self.quality.caution + UNFORESEEN * ~foreseen
-        poor = np.flatnonzero(((damage > POOR) | self.is_distorted(subject)) & np.isfinite(damage))
-        probe = searches.probe[poor]
-        lengths = None if probes.lengths is None else probes.lengths[probe]
-        signs = self.quality.signs(probes.vectors[probe], lengths)
+        vectors = probes.vectors[searches.probe]
+        lengths = None if probes.lengths is None else probes.lengths[searches.probe]
+        signs, unreadable = self.quality.signs(vectors, lengths), np.isinf(self.damage[subject])
+        damage = np.where(unreadable, 0, self.damage[subject])
+        damage += self.quality.caution + UNFORESEEN * ~foreseen
         # A probe whose length is not known may be as poor as the subject.
-        own = np.maximum(photo_damage(signs), np.isnan(signs[:, 1]) * damage[poor])
-        least = levels.impostor + min(FLOOR, FLOOR_SPREADS * levels.impostor_spread)
+        own = np.maximum(photo_damage(signs), np.isnan(signs[:, 1]) * damage)
         room = min(1, 1.2 * (1 - levels.impostor))  # less where all vectors are alike
-        distorted = np.einsum("nd,kd->nk", probes.vectors[probe], self.distortions)
-        known = (np.maximum(distorted, 0) * self.distorted[subject[poor]]).max(axis=1, initial=0)
-        floor = least + np.maximum(room * shared_damage(own, damage[poor]), known)
+        distorted, shared = self.distortions.shared(vectors, signs, subject)
+        floor = levels.impostor + min(FLOOR, FLOOR_SPREADS * levels.impostor_spread)
+        floors = floor + room * np.maximum(shared_damage(own, damage), shared * distorted)
+
+        poor, too_low = np.flatnonzero((damage > POOR) | distorted), np.zeros(len(subject), bool)
         cosine, length = self.mean_cosines(searches.select(poor), subject[poor])
-        too_low = np.zeros(len(subject), bool)
-        too_low[poor] = cosine / length < floor
-        return np.select(
-            [np.isinf(damage), np.isin(subject, self.labels.nameless), too_low], [1, 2, 3]
-        )
+        too_low[poor] = cosine < floors[poor] * length
+        return np.select([unreadable, np.isin(subject, self.labels.nameless), too_low], [1, 2, 3])
 
     def mean_cosines(self, searches: Searches, subject: Ints) -> tuple[Floats, Floats]:
         """Each probe's mean cosine with a subject's trusted images, and their mean's length."""
@@ -150,17 +140,10 @@ class Vetting:
         return cls(
             SimilarityLevels(**levels),
             ImageQuality(**part("quality", state)),
+            Distortions(**part("distortions", state)),
             LabelAudit(**part("labels", state)),
             **{name: value for name, value in state.items() if "." not in name},
         )
-
-
-def _along(gallery: Enrolled, directions: Vectors, subjects: Mask) -> Floats:
-    """Each prototype's cosine with each direction, less the usual one among `subjects`."""
-    if not len(directions):
-        return np.zeros((len(gallery.sizes), 0))
-    cosines = np.einsum("sd,kd->sk", gallery.prototypes, directions)
-    return np.asarray(cosines - [usual_level(each) for each in cosines[subjects].T], np.float64)
 
 
 def find_unreadable(training: Training) -> tuple[ImageQuality, Vectors, Ints]:

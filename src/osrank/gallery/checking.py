@@ -9,6 +9,7 @@ from osrank.core.errors import OsrankError
 from osrank.core.hashing import generator
 from osrank.core.records import ORIGINAL
 from osrank.deciders.calibration import Calibrated
+from osrank.deciders.distortions import LISTED
 from osrank.deciders.image_quality import POOR
 from osrank.deciders.similarity_levels import SimilarityLevels
 from osrank.deciders.vetting import Vetting
@@ -114,8 +115,7 @@ def _subjects(names: list[str], vetting: Vetting) -> Iterator[SuspectSubject]:
         yield SuspectSubject("two_names", one, other, round(float(labels.alias_scores[pair]), 4))
     for subject in labels.mixed.tolist():
         yield SuspectSubject("several_people", names[subject])
-    for subject in np.flatnonzero(
-        (vetting.damage > POOR) | vetting.is_distorted(slice(None))
-    ).tolist():
+    poor = (vetting.damage > POOR) | (vetting.distortions.suspicion > LISTED)
+    for subject in np.flatnonzero(poor).tolist():
         readable = np.isfinite(vetting.damage[subject])
         yield SuspectSubject("poor_photos" if readable else "no_readable_photo", names[subject])
