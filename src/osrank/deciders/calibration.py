@@ -38,6 +38,11 @@ class _Trials:
     method: npt.NDArray[np.str_]
     refused: Mask  # by the vetting, whatever the threshold, so they must not lift it
 
+    def scores_of(self, rows: Mask) -> Floats:
+        """A refused search among the top fifth counts as a stranger who scored nothing."""
+        scores = self.score[rows]
+        return np.where(self.refused[rows] & (scores > np.quantile(scores, 0.8)), -np.inf, scores)
+
 
 class Calibrated:
     """Enrolled images play strangers, by searching with their own subject left out.
@@ -223,13 +228,11 @@ class Calibrated:
         members = (trials.group == group) & (group != NO_GROUP)
         if np.count_nonzero(members & (trials.condition == condition)) >= FEWEST_IN_GROUP:
             samples.append(everyone & members)
-        samples = [
-            rows & ~trials.refused if (rows & ~trials.refused).any() else rows for rows in samples
-        ]
+        views = [trials.scores_of(rows) for rows in samples]
         if not self.method_count:
-            return [StrangerScores(trials.score[rows]) for rows in samples]
-        same = trials.method == method
-        return [StrangerLogOdds(trials.score[r], same[r], self.method_count) for r in samples]
+            return list(map(StrangerScores, views))
+        same = (trials.method[rows] == method for rows in samples)
+        return [StrangerLogOdds(*pair, self.method_count) for pair in zip(views, same, strict=True)]
 
 
 def lowest_rate(training: Training, vetting: Vetting) -> float:

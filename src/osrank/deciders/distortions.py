@@ -56,7 +56,7 @@ class Distortions:
             return np.zeros(len(subject), bool), np.zeros(len(subject))
         ours, theirs = np.einsum("nd,kd->nk", probes, self.directions), self.along[subject]
         likewise = np.take_along_axis(ours, theirs.argmax(axis=1)[:, None], axis=1)[:, 0]
-        known = 1.35 * (np.maximum(ours, 0) * theirs).max(axis=1)
+        known = 1.7 * (np.maximum(ours, 0) * theirs).max(axis=1)
         caricature = 0.85 * np.sqrt(_longer(signs) * self.longer[subject])
         return self._suspicion(subject) + likewise / 2 > SUSPICION, known + caricature
 
@@ -97,7 +97,7 @@ def _warps() -> list[tuple[Vectors, Vectors]]:
     """
     rows, columns = np.mgrid[:SIDE, :SIDE].astype(np.float32)
     x, y = columns - _NOSE[0], rows - _NOSE[1]
-    bulge, none = 0.45 * np.exp(-((np.hypot(x, y) / 60) ** 2)), np.zeros_like(x)
+    bulge, none = 0.45 * np.exp(-((np.hypot(x, y) / 80) ** 2)), np.zeros_like(x)
     shifts = [
         (x * bulge, y * bulge),  # a wide-angle lens
         (0.3 * x, none),  # a wrong aspect ratio
