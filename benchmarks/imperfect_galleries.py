@@ -45,6 +45,12 @@ ALBUMS = [sorted(folder.iterdir()) for folder in sorted((SHARED / "lfw/images").
 STRANGERS = sorted(SHARED.glob("lfw/strangers/*/*")) + sorted(SHARED.glob("lfw/others/*/*"))
 MATE_OF = np.concatenate([[n] * len(album[ENROLLED:]) for n, album in enumerate(ALBUMS)])
 NEWCOMERS, DAMAGED_STRANGERS = range(380, 392), slice(300, 600)
+# One of LFW's own photos of Erdogan shows someone else, so a clean gallery goes without him.
+SOUND = [
+    number
+    for number, album in enumerate(ALBUMS)
+    if number not in NEWCOMERS and album[0].parent.name != "Recep_Tayyip_Erdogan"
+]
 
 Views = dict[str, Vectors]  # unnormalised, by condition
 
@@ -96,9 +102,7 @@ class Trial:
 
     def __init__(self, faces: Faces, seed: int, subjects: int, photos: int = ENROLLED) -> None:
         self.faces, self.random = faces, np.random.default_rng(seed)
-        self.people = self.random.permutation(np.setdiff1d(range(len(ALBUMS)), NEWCOMERS))[
-            :subjects
-        ]
+        self.people = self.random.permutation(SOUND)[:subjects]
         rows = (ENROLLED * self.people[:, None] + np.arange(photos)).ravel()
         self.views = {name: vectors[rows] for name, vectors in faces.enrolled.items()}
         self.labels = np.repeat(np.arange(subjects), photos)

@@ -116,6 +116,15 @@ def test_a_small_gallery_decides_clear_cases_and_gives_no_share(name, sizes):
     assert (accepted < 0.01, undecided < 0.1, named > 0.9) == (True, True, True)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("count", [2, 3, 6, 30])
+def test_searches_that_are_all_refused_still_give_a_finite_threshold(count):
+    gallery = World().enrol([1] * count)
+    decider = calibrated("cosine", gallery)
+    decider.trials.refused[:] = True
+    assert np.isfinite(ask(decider, gallery, gallery.vectors, 0.4).threshold).all()
+
+
 def test_nothing_is_extrapolated_for_subjects_that_the_network_was_tuned_on():
     world = World()
     gallery = world.enrol([4] * 10)

@@ -41,7 +41,8 @@ class _Trials:
     def scores_of(self, rows: Mask) -> Floats:
         """A refused search among the top fifth counts as a stranger who scored nothing."""
         scores = self.score[rows]
-        return np.where(self.refused[rows] & (scores > np.quantile(scores, 0.8)), -np.inf, scores)
+        high = scores > np.quantile(scores, 0.8, method="higher")
+        return np.where(self.refused[rows] & high, -np.inf, scores)
 
 
 class Calibrated:

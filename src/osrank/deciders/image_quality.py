@@ -20,6 +20,7 @@ from osrank.core.records import ORIGINAL
 from osrank.search.blocks import one_blas_thread
 from osrank.search.enrolled import Enrolled
 
+SLIGHT = 0.05  # this much damage in a probe is chance
 POOR = 0.31  # a subject with more damage gets a threshold of their own
 UNREADABLE = 0.8  # a photo with more damage is not used
 QUARTILE_GAP = 0.06  # in the first two signs, between a sound gallery's median and best quarter
@@ -91,8 +92,8 @@ def subject_damage(gallery: Enrolled, signs: Vectors) -> Floats:
 
 def shared_damage(probe: Floats, subject: Floats) -> Floats:
     """How far a probe's and a subject's damage can raise their cosine, if it is of one kind."""
-    both: Floats = np.sqrt(probe * np.maximum(subject - POOR, 0))
-    return 1.1 * both
+    both: Floats = np.sqrt(np.maximum(probe - SLIGHT, 0) * np.maximum(subject - POOR, 0))
+    return 1.2 * both
 
 
 def usual_level(sign: Vectors, gap: float = QUARTILE_GAP) -> float:
