@@ -45,6 +45,15 @@ def test_an_outsiders_photo_does_not_give_them_the_subjects_name(gallery, decide
     assert gallery.identify(face("outsider", 0), decider=decider, fpir=0.05)[0].subject != "p001"
 
 
+def test_a_photo_that_is_set_aside_leaves_the_rank_classifier_able_to_decide(tmp_path):
+    dataset, gallery = people(names(105)), Gallery(tmp_path / "g")
+    dataset.vectors["original"][0] = face("outsider", 0)
+    assert len(gallery.enrol(dataset).check.photos) == 1
+    answers = gallery.identify(people(names(105), images=[9]), decider="rank_mlp")
+    assert sum(each.subject is not None for each in answers) > 90
+    assert (answers[0].method, answers[1].method) == ("2 ranks", "2 ranks, subsampled")
+
+
 def test_a_corrected_label_moves_a_suspect_photo_and_no_other(gallery):
     gallery.enrol(under("p001", people(["p002"], images=[7])))
     done = gallery.enrol(people(["p002"], images=[7]))

@@ -65,13 +65,13 @@ class Calibrated:
         self.scorer.fit(training)
         faces = choose_stand_ins(training, self._conditions, self._usable_images(training))
         searches = Searches.non_mated(whole, faces.vectors, faces.own, faces.lengths)
-        (hits, methods), likely = self._search(searches), self._likely(searches)
+        (hits, _), likely = self._search(searches), self._likely(searches)
         self.trials = _Trials(
             score=hits.score,
             condition=faces.condition,
             likely=likely,
             group=np.where(faces.own == NOBODY, NO_GROUP, self.groups[faces.own]),
-            method=methods,
+            method=self._usual_methods(hits.subject),
             refused=self.vetting.objections(searches, hits.subject, likely > 0) > 0,
         )
         self.method_count = self._count_methods()
@@ -98,8 +98,9 @@ class Calibrated:
         groups, share = self.groups[hits.subject], self._lowest_rates()[likely]
         too_few = share > fpir
         threshold = np.full(len(share), -np.inf)
-        for condition, group, method in set(zip(likely, groups, methods, strict=True)):
-            here = (likely == condition) & (groups == group) & (methods == method)
+        usual = self._usual_methods(hits.subject)
+        for condition, group, method in set(zip(likely, groups, usual, strict=True)):
+            here = (likely == condition) & (groups == group) & (usual == method)
             for strangers in self._strangers(condition, group, method):
                 threshold[here] = np.maximum(threshold[here], strangers.threshold(fpir))
                 share[here] = np.maximum(share[here], strangers.share(hits.score[here]))
@@ -124,7 +125,7 @@ class Calibrated:
             *self._as_published(searches, hits, np.where(doubt == "", threshold, np.nan)),
             stranger_share=np.where(wrecked | extrapolated, np.nan, share),
             condition=[self._conditions[c] for c in likely] if len(self._conditions) > 1 else None,
-            method=methods.tolist() if self.method_count else None,
+            method=methods,
             doubt=list(map(str, doubt)),
             extrapolated=extrapolated,
         )
@@ -161,8 +162,8 @@ class Calibrated:
         """The gallery without the images that were set aside."""
         return self._whole.without(self.vetting.set_aside)
 
-    def _search(self, searches: Searches) -> tuple[Hits, npt.NDArray[np.str_]]:
-        """Score against the trusted images only. Also gives the method that scored each search."""
+    def _search(self, searches: Searches) -> tuple[Hits, list[str] | None]:
+        """Score against the trusted images only. The rank classifier also names its methods."""
         probes, aside = searches.probes, self.vetting.set_aside
         has_own_prototypes = isinstance(self.scorer, Adapted) and probes.left_out is None
         if len(aside) and not has_own_prototypes:
@@ -171,9 +172,18 @@ class Calibrated:
                 left_out = np.cumsum(self._whole.kept_without(aside))[left_out] - 1
             probes = replace(probes, gallery=self._trusted, left_out=left_out)
             searches = replace(searches, probes=probes)
-        if isinstance(self.scorer, RankClassifier):
-            return self.scorer.score(searches), np.array(self.scorer.methods(searches), np.str_)
-        return self.scorer.score(searches), np.full(len(searches.probe), "")
+        methods = self.scorer.methods(searches) if isinstance(self.scorer, RankClassifier) else None
+        return self.scorer.score(searches), methods
+
+    def _usual_methods(self, subjects: Ints) -> npt.NDArray[np.str_]:
+        """Which threshold each subject has under the rank classifier.
+
+        It goes by all their images, or one that is set aside would cost everyone a method's share.
+        """
+        if not isinstance(self.scorer, RankClassifier):
+            return np.full(len(subjects), "")
+        sizes = self._whole.sizes[subjects].tolist()
+        return np.array(list(map(self.scorer.method_for, sizes)), np.str_)
 
     @property
     def _conditions(self) -> tuple[str, ...]:
@@ -199,7 +209,7 @@ class Calibrated:
     def _count_methods(self) -> int:
         """How many methods the rank classifier has for this gallery; 0 for any other scorer."""
         if isinstance(self.scorer, RankClassifier):
-            return len(set(map(self.scorer.method_for, np.unique(self._trusted.sizes).tolist())))
+            return len(set(map(self.scorer.method_for, np.unique(self._whole.sizes).tolist())))
         return 0
 
     def _likely(self, searches: Searches) -> Ints:

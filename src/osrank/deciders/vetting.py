@@ -114,16 +114,13 @@ class Vetting:
     def mean_cosines(self, searches: Searches, subject: Ints) -> tuple[Floats, Floats]:
         """Each probe's mean cosine with a subject's trusted images, and their mean's length."""
         gallery, probes = searches.gallery, searches.probes
-        kept = gallery.kept_without(self.set_aside) if len(subject) else np.zeros(0, bool)
+        if not len(subject):  # which spares a large gallery a pass over its images
+            return np.zeros(0), np.zeros(0)
+        kept, vectors = gallery.kept_without(self.set_aside), probes.vectors[searches.probe]
         subjects, place = np.unique(subject, return_inverse=True)
-        means, vectors = (
-            gallery.means_without(subjects, ~kept)[place],
-            probes.vectors[searches.probe],
-        )
+        means = gallery.means_without(subjects, ~kept)[place]
         if probes.left_out is not None:
-            size = np.bincount(gallery.subject_of[kept], minlength=len(gallery.sizes))[
-                subject, None
-            ]
+            size = np.bincount(gallery.subject_of[kept])[subject, None]
             own = (probes.own[searches.probe] == subject)[:, None]
             means = (size * means - own * vectors) / (size - own)
         return np.einsum("nd,nd->n", vectors, means), np.linalg.norm(means, axis=1)
