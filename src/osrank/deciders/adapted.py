@@ -42,16 +42,16 @@ class Adapted:
             raise OsrankError("adapted has no subject to fit on; enrol more subjects")
         held = [name for name in self.settings.conditions if name in gallery.copies]
         self.conditions = (ORIGINAL, *held)
-        views = [gallery.vectors, *(gallery.copies[name] for name in held)]
-
-        subject_means = [gallery.subject_means(view) for view in views]
-        weights = self.fitted.astype(np.float32) / np.float32(self._mean_weight)
-        self.means = np.stack([weights @ each for each in subject_means])
-
         rows = np.flatnonzero(self.fitted[gallery.subject_of])
         if len(rows) > MOST_IMAGES:
             rows = np.sort(generator(training.seed, "adapted").choice(rows, MOST_IMAGES, False))
-        samples = [view[rows] for view in views]
+        subject_means, samples = [], []
+        for view in map(gallery.view, self.conditions):
+            subject_means.append(gallery.subject_means(view))
+            samples.append(view[rows])
+
+        weights = self.fitted.astype(np.float32) / np.float32(self._mean_weight)
+        self.means = np.stack([weights @ each for each in subject_means])
         self.discriminant = Discriminant.fitted(samples)
         clean, *degraded = (each - mean for each, mean in zip(samples, self.means, strict=True))
         self.maps = np.array([restoring_map(each, clean) for each in degraded], np.float32)
@@ -115,10 +115,9 @@ class Adapted:
     def _prototypes_without(self, probes: Probes) -> Vectors:
         """For probes that are enrolled images: their subjects' prototypes from the other images."""
         gallery, size = probes.gallery, probes.gallery.sizes[probes.own, None].astype(np.float32)
-        views = [gallery.vectors, *(gallery.copies[name] for name in self.conditions[1:])]
         means = [
             (size * gallery.subject_means(view)[probes.own] - view[probes.left_out]) / (size - 1)
-            for view in views
+            for view in map(gallery.view, self.conditions)
         ]
         return self._prototypes([mean.astype(np.float32) for mean in means])
 

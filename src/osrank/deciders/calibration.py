@@ -170,7 +170,9 @@ class Calibrated:
             left_out = probes.left_out
             if left_out is not None:
                 left_out = np.cumsum(self._whole.kept_without(aside))[left_out] - 1
-            probes = replace(probes, gallery=self._trusted, left_out=left_out)
+            # A self-check happens once, so its copy of the gallery is not kept.
+            trusted = self._trusted if left_out is None else self._whole.without(aside)
+            probes = replace(probes, gallery=trusted, left_out=left_out)
             searches = replace(searches, probes=probes)
         methods = self.scorer.methods(searches) if isinstance(self.scorer, RankClassifier) else None
         return self.scorer.score(searches), methods

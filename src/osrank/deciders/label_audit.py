@@ -87,6 +87,8 @@ def find_enrolled(
     gallery: Enrolled, strangers: Vectors, levels: SimilarityLevels, fpir: float
 ) -> Ints:
     """The subject whom each supposed stranger shows, or NOBODY."""
+    if not len(strangers):
+        return np.zeros(0, np.int64)
     means, nobody = gallery.subject_means(gallery.vectors), np.full(len(strangers), NOBODY)
     subject, score = _nearest(gallery, strangers, means, nobody)
     limit = same_person_limit(levels, min(fpir, USUAL_FPIR) / RARITY, len(means))

@@ -9,13 +9,13 @@ from statistics import NormalDist
 
 import numpy as np
 
-from osrank.core.arrays import Floats, Mask, Vectors, lengths_of
+from osrank.core.arrays import Floats, Ints, Mask, Vectors, lengths_of
 from osrank.core.hashing import generator
 from osrank.deciders.stand_ins import IMAGES_PER_SUBJECT, occurrence
 from osrank.search.blocks import one_blas_thread
 from osrank.search.enrolled import Enrolled
 
-SURVEY = 1000  # images that the levels are measured on
+SURVEY = 500  # subjects that the levels are measured on
 FEW = 10  # with fewer subjects than this, a usual matcher's figures bound the gallery's own
 FEWEST_TO_COMPARE = 4  # subjects; with fewer, two names of one person would set the impostor level
 # The genuine level, as a share of the way from the impostor level to 1. Photos from one burst
@@ -48,20 +48,18 @@ class SimilarityLevels:
     @one_blas_thread()
     def measured(cls, gallery: Enrolled, subjects: Mask) -> "SimilarityLevels":
         """From the images of `subjects`."""
-        means = gallery.subject_means(gallery.vectors)
-        images = generator("levels").permutation(np.flatnonzero(subjects[gallery.subject_of]))
-        images = images[occurrence(gallery.subject_of[images]) < IMAGES_PER_SUBJECT]
-        several = images[gallery.sizes[gallery.subject_of[images]] > 1][:SURVEY]
-        genuines, images = genuine_scores(gallery, means)[several], images[:SURVEY]
-        own = gallery.subject_of[images]
-        surveyed = np.unique(own)
-        impostors = (gallery.vectors[images] @ means[surveyed].T)[own[:, None] != surveyed]
-        people = len(np.unique(gallery.subject_of[several]))
+        order = generator("levels").permutation(np.flatnonzero(subjects))
+        surveyed, several = order[:SURVEY], order[gallery.sizes[order] > 1][:SURVEY]
+        vectors, own, means = _sample(gallery, surveyed)
+        impostors = (vectors @ means.T)[own[:, None] != np.arange(len(means))]
+        vectors, own, own_means = _sample(gallery, several)
+        genuines = _leaving_out(np.vecdot(vectors, own_means[own]), gallery.sizes[several][own])
+        people = len(several)
 
         impostor, spread = observed = _centre_and_spread(impostors)
         genuine, genuine_spread = _centre_and_spread(genuines)
         separable = True
-        if people >= FEWEST_TO_JUDGE[0] and len(several) >= FEWEST_TO_JUDGE[1]:
+        if people >= FEWEST_TO_JUDGE[0] and len(genuines) >= FEWEST_TO_JUDGE[1]:
             separable = genuine > impostor + 2 * spread
         if len(surveyed) < FEWEST_TO_COMPARE:
             impostor = min(impostor, (genuine - USUAL_GENUINE) / (1 - USUAL_GENUINE))
@@ -104,7 +102,22 @@ def genuine_scores(gallery: Enrolled, means: Vectors) -> Floats:
     for start in range(0, len(sizes), _BLOCK):
         rows = slice(start, start + _BLOCK)
         with_all[rows] = np.vecdot(gallery.vectors[rows], means[gallery.subject_of[rows]])
+    return _leaving_out(with_all, sizes)
+
+
+def _leaving_out(with_all: Floats | Vectors, sizes: Ints) -> Floats:
+    """Takes an image's cosine with itself out of its mean cosine with all its subject's images."""
     return np.where(sizes > 1, (sizes * with_all - 1) / np.maximum(sizes - 1, 1), 1.0)
+
+
+def _sample(gallery: Enrolled, subjects: Ints) -> tuple[Vectors, Ints, Vectors]:
+    """A few images of each subject, the place of each one's subject, and the subjects' means."""
+    sizes = gallery.sizes[subjects]
+    own = np.repeat(np.arange(len(subjects)), np.minimum(sizes, IMAGES_PER_SUBJECT))
+    steps = np.maximum(sizes // IMAGES_PER_SUBJECT, 1)[own]
+    images = gallery.bounds[subjects][own] + occurrence(own) * steps
+    means = gallery.means_without(subjects, np.zeros(len(gallery.vectors), bool))
+    return gallery.vectors[images], own, means
 
 
 def _deviations(rate: float, subjects: int) -> float:
@@ -112,7 +125,7 @@ def _deviations(rate: float, subjects: int) -> float:
     return -1.15 * NormalDist().inv_cdf(rate / subjects)
 
 
-def _centre_and_spread(scores: Floats) -> tuple[float, float]:
+def _centre_and_spread(scores: Floats | Vectors) -> tuple[float, float]:
     """The median, and a normal curve's standard deviation from the quartiles."""
     if not len(scores):
         return 0.0, 0.0

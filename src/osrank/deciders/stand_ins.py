@@ -8,7 +8,6 @@ import numpy as np
 
 from osrank.core.arrays import Ints, Mask, Vectors, lengths_of, unit
 from osrank.core.hashing import generator
-from osrank.core.records import ORIGINAL
 from osrank.deciders.contract import Training
 from osrank.search.enrolled import NOBODY, Enrolled
 
@@ -35,12 +34,11 @@ def choose_stand_ins(training: Training, conditions: Sequence[str], usable: Mask
     gallery, random = training.gallery, generator(training.seed, "calibration")
     wanted = faces_wanted(training.fpir)
     rows = _sample_images(gallery, usable, wanted, random)
-    views = {ORIGINAL: gallery.vectors, **gallery.copies}
     vectors, lengths, own = [], [], []
     for name in conditions:
         strangers = training.strangers.get(name, gallery.vectors[:0])
         strangers = strangers[np.sort(random.permutation(len(strangers))[:wanted])]
-        vectors.append(np.concatenate([views[name][rows], unit(strangers)]))
+        vectors.append(np.concatenate([gallery.view(name)[rows], unit(strangers)]))
         known = gallery.lengths.get(name, np.full(len(gallery.vectors), np.nan, np.float32))
         lengths += [known[rows], lengths_of(strangers)]
         own += [gallery.subject_of[rows], np.full(len(strangers), NOBODY)]

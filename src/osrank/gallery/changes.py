@@ -54,11 +54,10 @@ def enrolled(
 
     if set(owners.values()) - {STRANGER}:
         refuse_if_inseparable(changed)
-        records = (changed.snapshot.records[row] for row in find_unreadable(changed.training)[2])
-        if unreadable := {record.digest: record for record in records if record.digest in owners}:
-            intake.left_out += [
-                Drop("image", each.image, UNREADABLE) for each in unreadable.values()
-            ]
+        _, _, rows = find_unreadable(changed.light_training)
+        records = (changed.snapshot.records[row] for row in rows)
+        if unreadable := {each.digest: each.image for each in records if each.digest in owners}:
+            intake.left_out += [Drop("image", name, UNREADABLE) for name in unreadable.values()]
             owners = {digest: name for digest, name in owners.items() if digest not in unreadable}
             kept = without(store, segments, lambda record: record.digest in unreadable)
             changed = changed.changed(segments=kept).with_references()

@@ -201,7 +201,10 @@ class Gallery:
         while True:
             manifest = self._store.manifest()
             try:
-                return work(self._open(manifest))
+                opened = self._open(manifest)
+                result = work(opened)
+                opened.snapshot.forget_copies()
+                return result
             except OsrankError:
                 if self._store.manifest() is manifest:
                     raise

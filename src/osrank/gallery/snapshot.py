@@ -30,6 +30,7 @@ class Snapshot:
         self.records = [stored[row] for row in order[len(self.strangers) :]]
         self.sizes: dict[str, int] = dict(sizes)
         self.subjects = list(sizes)
+        self._copies = _Copies(self)
 
     @cached_property
     def groups(self) -> dict[str, str]:
@@ -45,9 +46,13 @@ class Snapshot:
             vectors=self.vectors(ORIGINAL),
             sizes=np.array(list(self.sizes.values()), np.int64),
             groups=[self.groups.get(name, "") for name in self.subjects] if self.groups else (),
-            copies=_Copies(self),
+            copies=self._copies,
             device=self._device,
         )
+
+    def forget_copies(self) -> None:
+        """Free the memory of the degraded copies. They are read again if they are needed."""
+        self._copies.read.clear()
 
     def vectors(self, condition: str) -> Vectors:
         """Of `records`."""
@@ -92,14 +97,17 @@ class _Copies(Mapping[str, Vectors]):
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._names = [name for name in snapshot.conditions if name != ORIGINAL]
-        self._read: dict[str, Vectors] = {}
+        self.read: dict[str, Vectors] = {}
 
     def __getitem__(self, name: str) -> Vectors:
         if name not in self._names:
             raise KeyError(name)
-        if name not in self._read:
-            self._read[name] = self._snapshot.vectors(name)
-        return self._read[name]
+        if name not in self.read:
+            self.read[name] = self._snapshot.vectors(name)
+        return self.read[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)

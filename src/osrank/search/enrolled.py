@@ -1,6 +1,6 @@
 """A gallery as arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from osrank.core.arrays import Ints, Mask, Vectors, unit
 from osrank.core.hardware import Device
+from osrank.core.records import ORIGINAL
 
 NOBODY = -1  # the subject index of a probe whose subject is not enrolled
 
@@ -39,6 +40,9 @@ class Enrolled:
         """The mean direction of each subject's images."""
         return unit(self.subject_means(self.vectors))
 
+    def view(self, condition: str) -> Vectors:
+        return self.vectors if condition == ORIGINAL else self.copies[condition]
+
     def images_of(self, subject: int) -> slice:
         return slice(self.bounds[subject], self.bounds[subject + 1])
 
@@ -59,7 +63,7 @@ class Enrolled:
             self,
             vectors=self.vectors[kept],
             sizes=np.bincount(self.subject_of[kept]),
-            copies={name: copy[kept] for name, copy in self.copies.items()},
+            copies=_Rows(self.copies, kept),
             lengths={name: each[kept] for name, each in self.lengths.items()},
         )
 
@@ -82,3 +86,23 @@ class Enrolled:
                 total += values[first + offset]
             means[subjects] = total / np.float32(size)
         return means
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows(Mapping[str, Vectors]):
+    """Some rows of each array, copied only while they are in use."""
+
+    arrays: Mapping[str, Vectors]
+    rows: Mask
+
+    def __getitem__(self, name: str) -> Vectors:
+        return self.arrays[name][self.rows]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.arrays
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arrays)
+
+    def __len__(self) -> int:
+        return len(self.arrays)
