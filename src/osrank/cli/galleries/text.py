@@ -195,7 +195,9 @@ def info_lines(info: Info) -> Iterator[str]:
         "images": f"{info.images:,}, of which {info.crops:,} have a crop",
         "strangers": f"{info.strangers:,}",
         "groups": ", ".join(f"{name} {count:,}" for name, count in info.groups.items()),
-        "lowest --fpir": f"{lowest:g}" if lowest else "none: enrol more people, or strangers",
+        "lowest measured --fpir": f"{lowest:g}"
+        if lowest
+        else "none: enrol more people, or strangers",
         "matcher": f"{info.matcher}, {info.dimensions} dimensions",
         "weights": info.weights or "",
         "weights SHA-256": info.weights_sha256 or "",
