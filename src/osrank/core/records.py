@@ -37,6 +37,11 @@ class Sample:
     template: str = ""  # IJB-C: the template and the still or video it belongs to
     media: str = ""
 
+    @property
+    def is_captured_probe(self) -> bool:
+        """Whether it was photographed under another condition, and may be searched with."""
+        return self.condition != ORIGINAL and self.role != "gallery"
+
 
 @dataclass(frozen=True, slots=True)
 class Drop:

@@ -45,7 +45,7 @@ def count_groups(samples: Sequence[Sample], images_needed: int) -> dict[str, Cou
     for _, run in groupby(samples, lambda sample: sample.subject):
         own = list(run)
         clean = [sample for sample in own if sample.condition == ORIGINAL]
-        has_probe = any(s.condition != ORIGINAL and s.role != "gallery" for s in own)
+        has_probe = any(sample.is_captured_probe for sample in own)
         eligible = bool(clean) and len(clean) + has_probe >= images_needed
         same_day = eligible and _probe_shares_a_day(clean)
         counts = (1, len(own), int(eligible), int(same_day))

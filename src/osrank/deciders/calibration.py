@@ -250,5 +250,5 @@ class Calibrated:
 
 def lowest_rate(training: Training, vetting: Vetting) -> float:
     """The `lowest_fpir` that a score would have on clean probes, without making the searches."""
-    training = vetting.applied(replace(training, gallery=replace(training.gallery, copies={})))
+    training = vetting.applied(training.without_copies())
     return 1 / (len(choose_stand_ins(training, [ORIGINAL], usable_images(training)).own) + 1)

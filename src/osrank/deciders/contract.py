@@ -1,7 +1,7 @@
 """What every decider is given, and what it answers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy.typing as npt
@@ -28,6 +28,10 @@ class Training:
     strangers: Mapping[str, Vectors] = field(default_factory=dict)  # as embedded, by condition
     wrecks: Vectors | None = None  # `wrecks.wreck_vectors(matcher)`, where there is a network
     distortions: Vectors | None = None  # `distortion_directions`, where there are crops too
+
+    def without_copies(self) -> "Training":
+        """Without the gallery's degraded copies, which take most of the time to read."""
+        return replace(self, gallery=replace(self.gallery, copies={}))
 
 
 @dataclass(frozen=True, eq=False)

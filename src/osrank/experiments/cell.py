@@ -176,7 +176,7 @@ class Cell:
         """None for a decider that was not asked for by name and that this gallery cannot train."""
         decider = build_decider(name, self.settings, labelled=training.searches is not None)
         if name != "adapted":  # the copies are there only if it runs, and must not sway the others
-            training = replace(training, gallery=replace(training.gallery, copies={}))
+            training = training.without_copies()
         elif isinstance(source, PhotoVectors):
             faces = [own[0] for own in compress(trial.gallery, training.subjects)][:FACES]
             distorted = source.picture_vectors(distorted_pictures(list(source.crops(faces))))

@@ -54,7 +54,7 @@ def enrolled(
 
     if set(owners.values()) - {STRANGER}:
         refuse_if_inseparable(changed)
-        _, _, rows = find_unreadable(changed.light_training)
+        _, _, rows = find_unreadable(changed.training.without_copies())
         records = (changed.snapshot.records[row] for row in rows)
         if unreadable := {each.digest: each.image for each in records if each.digest in owners}:
             intake.left_out += [Drop("image", name, UNREADABLE) for name in unreadable.values()]

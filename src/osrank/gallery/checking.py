@@ -33,7 +33,7 @@ def check_gallery(opened: Opened) -> Check:
 
 def check_subjects(opened: Opened, subjects: Mask) -> Check:
     """A quicker check, which compares only these subjects with the rest and does not calibrate."""
-    return _report(opened, Vetting.of(opened.light_training, among=subjects), 0, None)
+    return _report(opened, Vetting.of(opened.training.without_copies(), among=subjects), 0, None)
 
 
 def refuse_if_inseparable(opened: Opened) -> None:

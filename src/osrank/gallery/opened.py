@@ -99,11 +99,6 @@ class Opened:
         return self._training(self.lengths, self.references)
 
     @property
-    def light_training(self) -> Training:
-        """Without the degraded copies, which take most of the time to read."""
-        return replace(self.training, gallery=replace(self.training.gallery, copies={}))
-
-    @property
     def stored_training(self) -> Training:
         """As much of `training` as can be had without running the matcher."""
         references = References(self.snapshot, self.manifest.column(""), None)

@@ -71,5 +71,5 @@ def _lowest_rate(opened: Opened) -> float | None:
     """What the strictest calibration would measure, without making its searches."""
     if not opened.snapshot.subjects:
         return None
-    training = replace(opened.stored_training, fpir=RATES[-1])
-    return rounded_up(lowest_rate(training, Vetting.of(replace(training, fpir=RATES[0]))))
+    training = opened.stored_training
+    return rounded_up(lowest_rate(replace(training, fpir=RATES[-1]), Vetting.of(training)))

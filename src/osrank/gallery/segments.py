@@ -50,7 +50,9 @@ class Batch:
 
     def _column(self, name: str, width: int) -> Vectors:
         """NaN where a batch lacks the column, as those of format 1 lack the lengths."""
-        return self.vectors.get(name, np.full((len(self.records), width), np.nan, np.float32))
+        if name in self.vectors:
+            return self.vectors[name]
+        return np.full((len(self.records), width), np.nan, np.float32)
 
     @property
     def size(self) -> int:

@@ -1,8 +1,8 @@
 """One state of a gallery, laid out for search. Each part is read when it is first needed."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from osrank.core.records import ORIGINAL
 from osrank.gallery.manifest import Manifest
 from osrank.gallery.segments import STRANGER, read_crops, read_records, read_vectors
 from osrank.gallery.store import Store
-from osrank.search.enrolled import Enrolled
+from osrank.search.enrolled import Enrolled, LazyCopies
 
 
 class Snapshot:
@@ -30,7 +30,7 @@ class Snapshot:
         self.records = [stored[row] for row in order[len(self.strangers) :]]
         self.sizes: dict[str, int] = dict(sizes)
         self.subjects = list(sizes)
-        self._copies = _Copies(self)
+        self._read_copy = cache(self.vectors)  # a saved calibration never asks for one
 
     @cached_property
     def groups(self) -> dict[str, str]:
@@ -46,13 +46,13 @@ class Snapshot:
             vectors=self.vectors(ORIGINAL),
             sizes=np.array(list(self.sizes.values()), np.int64),
             groups=[self.groups.get(name, "") for name in self.subjects] if self.groups else (),
-            copies=self._copies,
+            copies=LazyCopies([c for c in self.conditions if c != ORIGINAL], self._read_copy),
             device=self._device,
         )
 
     def forget_copies(self) -> None:
         """Free the memory of the degraded copies. They are read again if they are needed."""
-        self._copies.read.clear()
+        self._read_copy.cache_clear()
 
     def vectors(self, condition: str) -> Vectors:
         """Of `records`."""
@@ -89,28 +89,3 @@ class Snapshot:
             if wanted.any():
                 gathered[places[wanted]] = read_vectors(self.store, segment, column)[wanted]
         return gathered
-
-
-class _Copies(Mapping[str, Vectors]):
-    """The degraded copies, which a saved calibration never asks for."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        self._names = [name for name in snapshot.conditions if name != ORIGINAL]
-        self.read: dict[str, Vectors] = {}
-
-    def __getitem__(self, name: str) -> Vectors:
-        if name not in self._names:
-            raise KeyError(name)
-        if name not in self.read:
-            self.read[name] = self._snapshot.vectors(name)
-        return self.read[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)

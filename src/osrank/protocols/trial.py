@@ -46,7 +46,7 @@ class Population:
         They are the usable originals, and one probe that was taken under another condition.
         """
         originals = sum(sample.condition == ORIGINAL for sample in self.usable(samples))
-        return originals + any(s.condition != ORIGINAL and s.role != "gallery" for s in samples)
+        return originals + any(sample.is_captured_probe for sample in samples)
 
     def probe(self, key: str, samples: Sequence[Sample]) -> "Probe":
         return Probe(key, samples[0].subject, samples[0].group, tuple(self.usable(samples)))

@@ -1,6 +1,6 @@
 """A gallery as arrays."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -58,12 +58,12 @@ class Enrolled:
         """The same subjects, with the images that `kept_without` leaves."""
         if not len(images):
             return self
-        kept = self.kept_without(images)
+        kept, copies = self.kept_without(images), self.copies
         return replace(
             self,
             vectors=self.vectors[kept],
             sizes=np.bincount(self.subject_of[kept]),
-            copies=_Rows(self.copies, kept),
+            copies=LazyCopies(list(copies), lambda name: copies[name][kept]),
             lengths={name: each[kept] for name, each in self.lengths.items()},
         )
 
@@ -89,20 +89,22 @@ class Enrolled:
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows(Mapping[str, Vectors]):
-    """Some rows of each array, copied only while they are in use."""
+class LazyCopies(Mapping[str, Vectors]):
+    """A gallery's degraded copies, each made only when it is asked for."""
 
-    arrays: Mapping[str, Vectors]
-    rows: Mask
+    conditions: Sequence[str]
+    make: Callable[[str], Vectors]
 
     def __getitem__(self, name: str) -> Vectors:
-        return self.arrays[name][self.rows]
+        if name not in self:
+            raise KeyError(name)
+        return self.make(name)
 
     def __contains__(self, name: object) -> bool:
-        return name in self.arrays
+        return name in self.conditions
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.arrays)
+        return iter(self.conditions)
 
     def __len__(self) -> int:
-        return len(self.arrays)
+        return len(self.conditions)
