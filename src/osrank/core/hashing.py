@@ -3,8 +3,10 @@
 import hashlib
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
 
 def digest(*parts: object) -> str:
@@ -25,6 +27,8 @@ def derive_seed(*parts: str | int) -> int:
     return int.from_bytes(hashlib.sha256(text).digest()[:8], "big") >> 1
 
 
-def generator(*parts: str | int) -> np.random.Generator:
+def generator(*parts: str | int) -> "np.random.Generator":
     """A random stream of its own for each `parts`."""
+    import numpy as np  # not before, so that a wrong setting is refused without it
+
     return np.random.default_rng(derive_seed(*parts))
