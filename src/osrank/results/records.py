@@ -1,9 +1,11 @@
 """What is saved about a sweep and its cells."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
+
+from osrank.results.migration import traits_by_name
 
 FORMAT = 1
 LABELS = ("dataset", "group", "condition", "matcher", "seed", "protocol", "finetune")
@@ -33,6 +35,23 @@ class Plan(BaseModel):
     cells: list[PlannedCell]
 
 
+class DeciderTraits(BaseModel):
+    title: str
+    description: str
+    tuned: bool  # Its threshold was chosen for accuracy on the training searches.
+    settings: dict[str, Any]  # Of its scorer and rule, flat and resolved: {"scorer.k": 16}.
+
+
+class Traits(BaseModel):
+    """What the report needs to know about a cell's parts, so that it never goes by their names."""
+
+    labelled: bool  # The protocol has labelled training searches and is judged by accuracy.
+    protocol_title: str  # Such as "open-set search".
+    headline: Literal["accuracy", "fnir", "dir"]
+    deciders: dict[str, DeciderTraits]
+    paths: list[str]  # The keys of the cell's settings that hold paths, which are never shown.
+
+
 class CellResult(PlannedCell):
     """`result.json`: written last, so that a cell which has one is whole."""
 
@@ -40,8 +59,17 @@ class CellResult(PlannedCell):
     simulated: bool
     inputs: str  # digest of the data, weights and code that were used
     metrics: dict[str, dict[str, int | float | None]]  # by decider, then by column
+    traits: Traits
     curves: dict[str, list[float]] = {}  # one value an epoch
     dropped: dict[str, int] = {}  # by reason
     notes: list[str] = []  # like `dropped`, free of subject and file names
     provenance: dict[str, str] = {}  # versions and weight hashes
     files: dict[str, str] = {}  # the SHA-256 of each file saved beside this one
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_missing_traits(cls, saved: Any) -> Any:
+        if not isinstance(saved, dict) or "traits" in saved:
+            return saved
+        traits = traits_by_name(saved["labels"]["protocol"], saved["metrics"], saved["settings"])
+        return saved | {"traits": traits}

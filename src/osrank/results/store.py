@@ -25,7 +25,9 @@ SEARCHES = "searches.csv"
 DROPPED = "dropped.csv"
 CONFIG = "config.yaml"
 MODEL = "rank_mlp.safetensors"
-_NAMES_PEOPLE = (SEARCHES, DROPPED)
+THRESHOLDS = "thresholds.csv"
+DECIDERS = "deciders.npz"
+_PRIVATE = (SEARCHES, DROPPED, THRESHOLDS, DECIDERS)  # They hold people's names or face vectors.
 
 _Record = TypeVar("_Record", bound=BaseModel)
 
@@ -42,7 +44,7 @@ class CellFolder:
         """Write the files, then the result that vouches for them."""
         self.clear()
         for name, content in files.items():
-            write_atomically(self.path / name, content, private=name in _NAMES_PEOPLE)
+            write_atomically(self.path / name, content, private=name in _PRIVATE)
         hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
         result = result.model_copy(update={"files": hashes})
         write_atomically(self.path / "result.json", result.model_dump_json(indent=1))
