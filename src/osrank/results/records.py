@@ -50,6 +50,10 @@ class Traits(BaseModel):
     headline: Literal["accuracy", "fnir", "dir"]
     deciders: dict[str, DeciderTraits]
     paths: list[str]  # The keys of the cell's settings that hold paths, which are never shown.
+    # The plain scores that can be the reference where nothing is tuned, the preferred one first.
+    baselines: list[str] = ["max_score", "cosine", "fusion"]
+    # The deciders that take another's top candidate, and only classify its ranks.
+    rank_classifiers: list[str] = ["rank_mlp", "mean", "median"]
 
 
 class CellResult(PlannedCell):

@@ -1,7 +1,8 @@
 """The folder that `out=` names.
 
 sweep.json  results.csv  report.html
-cells/<id>/  config.yaml  searches.csv  dropped.csv  rank_mlp.safetensors  result.json
+cells/<id>/  config.yaml  searches.csv  dropped.csv  thresholds.csv  deciders.npz
+             rank_mlp.safetensors  result.json
 earlier/<number>/  a sweep like this one, with the results of other code
 """
 
@@ -14,6 +15,7 @@ from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
+from filelock import FileLock
 from pydantic import BaseModel
 
 from osrank.core.errors import OsrankError
@@ -147,13 +149,23 @@ class SweepFolder:
     def save_plan(self, plan: Plan) -> None:
         write_atomically(self.path / "sweep.json", plan.model_dump_json(indent=1))
 
+    def add_to_plan(self, cell: PlannedCell) -> None:
+        """Add a cell that an adaptive sweeper has chosen. Several processes may do so at once."""
+        with FileLock(self.path / ".plan.lock"):
+            plan = self._plan()
+            if all(cell.id != planned.id for planned in plan.cells):
+                self.save_plan(plan.model_copy(update={"cells": [*plan.cells, cell]}))
+
     def load(self) -> Sweep:
-        if not (self.path / "sweep.json").is_file():
-            raise OsrankError(f"{self.path} holds no sweep.json; name the out= folder of a run")
-        plan = _read(Plan, self.path / "sweep.json")
+        plan = self._plan()
         loaded = [(cell, self.cell(cell.id).load()) for cell in plan.cells]
         results = [result for _, result in loaded if result]
         return Sweep(self, plan, results, [cell for cell, result in loaded if not result])
+
+    def _plan(self) -> Plan:
+        if not (self.path / "sweep.json").is_file():
+            raise OsrankError(f"{self.path} holds no sweep.json; name the out= folder of a run")
+        return _read(Plan, self.path / "sweep.json")
 
 
 def _read(record: type[_Record], path: Path) -> _Record:
