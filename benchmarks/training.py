@@ -12,8 +12,8 @@ import warnings
 import numpy as np
 import torch
 
-from osrank.deciders.rank_training import train_rank_mlp
-from osrank.models.settings import MlpSettings
+from osrank.training.rank_mlp import train_rank_mlp
+from osrank.training.settings import MlpSettings
 
 FULL_SIZE = 7200
 
@@ -34,14 +34,17 @@ def seconds_for_baseline(script: str, rows: int, epochs: int) -> float:
 
 
 def seconds_for_osrank(script: str, rows: int, epochs: int) -> float:
-    """The same on the same rows."""
+    """The same on the same rows, as the median of five runs."""
     torch.manual_seed(0)
     ranks, labels = runpy.run_path(script)["make_rows"](rows)
     inputs = ranks.long().numpy(), labels.bool().numpy(), np.arange(rows)
     train_rank_mlp(*inputs, MlpSettings(epochs=1), 0, "cpu")  # pays for torch's lazy imports
-    start = time.process_time()
-    curves = train_rank_mlp(*inputs, MlpSettings(epochs=epochs), 0, "cpu").curves
-    seconds = time.process_time() - start
+    times = []
+    for _ in range(5):  # one run is too short to even out a busy machine
+        start = time.process_time()
+        curves = train_rank_mlp(*inputs, MlpSettings(epochs=epochs), 0, "cpu").curves
+        times.append(time.process_time() - start)
+    seconds = float(np.median(times))
     accuracy = max(curve[-1] for name, curve in curves.items() if name.endswith("accuracy"))
     print(f"osrank    {seconds:7.2f} CPU s, best fold's accuracy {accuracy:.3f}")
     return seconds

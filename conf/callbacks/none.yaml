@@ -1,0 +1,1 @@
+# Train for all the epochs, and write no checkpoints.
