@@ -7,9 +7,9 @@ from osrank.metrics import rates
 from osrank.metrics.rates import Outcomes
 from osrank.report.blocks import Table
 from osrank.report.build import build_report
-from osrank.report.factors import Wording
-from osrank.report.measures import FPIR_GRID, fnir_curve
+from osrank.report.measures import CMC_RANKS, FPIR_GRID, cmc_curve, fnir_curve
 from osrank.report.study import studies_of
+from osrank.report.wording import Wording
 from osrank.results.records import Plan
 from osrank.results.store import SweepFolder
 from tests.report.reading import entries, lead, names, prose, table, values
@@ -110,7 +110,7 @@ def test_the_worked_example_of_the_metrics(tmp_path):
     path = saved(tmp_path, columns, ["max_score"], protocol="openset")
     errors = values(table(build_report([path]), "errors"))
     assert (errors["Max score", "FPIR"], errors["Max score", "FNIR"]) == (0.6, 0.625)
-    (study,) = studies_of(SweepFolder(path).load(), "made", Wording())
+    (study,) = studies_of(SweepFolder(path).load(), "made", Wording([]))
     measured = study.cells[0].measured["max_score"]
     assert measured.cmc[:4].tolist() == [0.625, 0.875, 0.875, 1]
     detected = dict(zip(FPIR_GRID, 1 - measured.fnir_curve, strict=True))
@@ -120,16 +120,17 @@ def test_the_worked_example_of_the_metrics(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_curve_is_dir_at_each_far(seed):
+def test_the_curves_are_the_rates_at_each_point(seed):
     rng = np.random.default_rng(seed)
     mated, faceless = rng.random(3000) < 0.3, rng.random(3000) < 0.05
     score = np.where(faceless, -np.inf, rng.normal(2.0 * mated).round(1))
-    outcomes = Outcomes(mated, score, np.where(faceless, 0, rng.choice([1, 1, 2], 3000)))
+    outcomes = Outcomes(mated, score, np.where(faceless, 0, rng.choice([1, 1, 2, 20, 21], 3000)))
     expected = [
         1 - rates.dir_at_far(outcomes, far) if rates.can_measure(outcomes, far) else np.nan
         for far in FPIR_GRID
     ]
     assert fnir_curve(outcomes) == pytest.approx(expected, nan_ok=True)
+    assert cmc_curve(outcomes).tolist() == [rates.cmc(outcomes, rank) for rank in CMC_RANKS]
 
 
 def test_too_few_strangers_for_one_per_cent_moves_the_headline(tmp_path):

@@ -149,7 +149,7 @@ def test_an_fpir_clearly_above_its_target_is_marked(tmp_path):
     assert (found["Max score", "FPIR"].tone, found["Adapted", "FPIR"].tone) == ("bad", "")
 
 
-def test_paper_2s_exhibits(tmp_path):
+def test_the_exhibits_of_park_et_al(tmp_path):
     tuned = grid({"finetune": "bn"}, finetune__init=["imprint", "random"])
     cells = [
         {"protocol": "fewshot", "condition": condition, **tuning}
@@ -183,7 +183,7 @@ def test_paper_2s_exhibits(tmp_path):
     ] * 2
 
 
-def test_figure_5_of_paper_2_draws_auc_against_k(tmp_path):
+def test_figure_5_of_park_et_al_draws_auc_against_k(tmp_path):
     cells = grid({"protocol": "fewshot"}, finetune=["none", "bn"], nac__k=[1, 4, 16])
     save_sweep(tmp_path, cells, skills=lambda s: {"nac": s["nac.k"] ** 0.3})
     areas = [100 * result.metrics["nac"]["auc"] for result in SweepFolder(tmp_path).load().results]

@@ -6,18 +6,17 @@ from dataclasses import dataclass, field
 from matplotlib.figure import Figure
 
 from osrank.metrics.intervals import Estimate
-from osrank.report.factors import Levels, without
-from osrank.report.words import capital, levels_text, percent
+from osrank.report.wording import Levels, capital, levels_text, percent, without
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One place in a table."""
+    """One figure in a table."""
 
     text: str = "–"
-    detail: str = ""  # in small type beneath
-    values: Mapping[str, float | str] = field(default_factory=dict)  # CSV columns, by suffix
-    tone: str = ""  # "good" or "bad" where the intervals support that
+    detail: str = ""  # Shown beneath, in small type.
+    values: Mapping[str, float | str] = field(default_factory=dict)  # CSV columns, by suffix.
+    tone: str = ""  # "good" or "bad", where the intervals support that.
 
 
 @dataclass(frozen=True)
@@ -28,13 +27,13 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    name: str  # of its exported files
+    name: str  # Its exported files are named after this.
     title: str
     caption: str
     label_heads: Sequence[str]
     heads: Sequence[str]
     rows: Sequence[Row]
-    folded: bool = False  # until the reader opens it
+    folded: bool = False  # The page hides it until the reader opens it.
 
 
 @dataclass(frozen=True)
@@ -48,19 +47,21 @@ class Chart:
 @dataclass(frozen=True)
 class Section:
     title: str
-    blocks: Sequence[str | Table | Chart]  # text is a paragraph
-    lead: str = ""  # the finding, in large type
+    blocks: Sequence[str | Table | Chart]  # A string is a paragraph.
+    lead: str = ""  # The finding, shown in large type.
+
+    @classmethod
+    def of(cls, title: str, *blocks: str | Table | Chart | None) -> "Section | None":
+        """Without the blocks that are None, and None if they all are."""
+        return cls(title, [*filter(None, blocks)]) if any(blocks) else None
 
 
 @dataclass(frozen=True)
 class Chapter:
-    name: str  # starts the names of its exported files
+    name: str  # The names of its exported files start with this.
     title: str
-    marks: Sequence[str]  # warnings that go with each of its tables and figures
+    marks: Sequence[str]  # The warnings that go with each of its tables and figures.
     sections: Sequence[Section]
-
-
-REFERENCE = Entry("reference", values={"": 0})
 
 
 def rate_entry(estimate: Estimate | None, places: int = 1, *, best: bool = False) -> Entry:
@@ -68,9 +69,12 @@ def rate_entry(estimate: Estimate | None, places: int = 1, *, best: bool = False
 
 
 def change_entry(change: Estimate | None, lower_is_better: bool, places: int = 1) -> Entry:
-    """A difference in points, coloured where its interval leaves out zero."""
+    """A difference in points, coloured where its interval leaves out zero.
+
+    None stands for the reference, from which the differences are taken.
+    """
     if change is None:
-        return Entry()
+        return Entry("reference", values={"": 0})
     low, high = change.interval()
     tone = "" if low <= 0 <= high else "good" if (high < 0) == lower_is_better else "bad"
     return _entry(change, places, True, tone)
@@ -117,15 +121,9 @@ def pivot(
 
 
 def text_table(
-    name: str,
-    title: str,
-    caption: str,
-    heads: Sequence[str],
-    rows: Iterable[Sequence[str]],
-    *,
-    folded: bool = False,
+    name: str, title: str, caption: str, heads: Sequence[str], rows: Iterable[Sequence[str]]
 ) -> Table:
-    return Table(name, title, caption, heads, [], [Row(row, []) for row in rows], folded)
+    return Table(name, title, caption, heads, [], [Row(row, []) for row in rows])
 
 
 def factor_head(factor: str) -> str:

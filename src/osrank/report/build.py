@@ -6,24 +6,30 @@ from pathlib import Path
 
 from osrank.files.atomic import write_atomically
 from osrank.report.blocks import Chapter, Section
-from osrank.report.export import exports
-from osrank.report.factors import Wording, plain
-from osrank.report.marks import marks, warnings
-from osrank.report.page import page
-from osrank.report.sections.answer import answer
-from osrank.report.sections.comparison import comparison, comparisons
-from osrank.report.sections.curves import curves
-from osrank.report.sections.groups import groups
-from osrank.report.sections.paper1 import paper_1
-from osrank.report.sections.paper2 import detection, geometry
-from osrank.report.sections.ranks import rank_patterns
-from osrank.report.sections.record import record
-from osrank.report.sections.results import results
-from osrank.report.sections.swept import swept
-from osrank.report.sections.undecided import undecided
+from osrank.report.formats import exports, page
+from osrank.report.sections import answer, bhatta, errors, park, record, results, swept
 from osrank.report.study import Study, studies_of
-from osrank.report.words import listed, study_title
+from osrank.report.wording import (
+    OWN_TRAINING_SET,
+    Wording,
+    capital,
+    is_own_training_set,
+    listed,
+    plain,
+)
+from osrank.results.records import CellResult
 from osrank.results.store import Sweep, SweepFolder
+
+_DETAILS = (
+    bhatta.tables,
+    results.in_full,
+    park.detection,
+    park.geometry,
+    errors.by_group,
+    errors.undecided,
+    errors.curves,
+    bhatta.rank_patterns,
+)
 
 
 @dataclass(frozen=True)
@@ -40,70 +46,64 @@ class Report:
             write_atomically(folder / name, content)
 
 
-def write_report(folders: Sequence[Path], destination: Path) -> None:
-    """Write the report on the sweeps in `folders`, as one HTML file."""
-    build_report(folders).write(destination)
+def write_report(sweeps: Sequence[Path | Sweep], destination: Path) -> None:
+    """Write the report on these sweeps, or on the sweeps in these folders, as one HTML file."""
+    build_report(sweeps).write(destination)
 
 
-def build_report(folders: Sequence[Path]) -> Report:
-    sweeps, wording = _named([SweepFolder(folder).load() for folder in folders]), Wording()
-    studies = [
-        study for name, sweep in sweeps.items() for study in studies_of(sweep, name, wording)
-    ]
+def build_report(sweeps: Sequence[Path | Sweep]) -> Report:
+    loaded = [each if isinstance(each, Sweep) else SweepFolder(each).load() for each in sweeps]
+    names = [plain(sweep.plan.name) for sweep in loaded]
+    if len(set(names)) < len(names):
+        names = [f"{name} ({number})" for number, name in enumerate(names, start=1)]
+    named = list(zip(names, loaded, strict=True))
+    wording = Wording([result for sweep in loaded for result in sweep.results])
+    studies = [study for name, sweep in named for study in studies_of(sweep, name, wording)]
 
     def within(name: str, text: str) -> str:
-        return f"{name}: {text}" if len(sweeps) > 1 else text
+        return f"{name}: {text}" if len(named) > 1 else text
 
-    answers, details = [], []
+    answers, compared, details, records, warnings = [], [], [], [], []
     for number, study in enumerate(studies, start=1):
         name = f"{number} {study.protocol} {dict(study.about)['dataset'][:40]}"
         name = name if len(studies) > 1 else ""
-        title, stamps = within(study.sweep_name, study_title(study)), _marks(study)
-        answers.append(Chapter(name, "The answer", stamps, [answer(study, title)]))
-        details.append(Chapter(name, title, stamps, _details(study)))
-    compared = [
-        Chapter(f"pair {number}", "Sweeps compared", _marks(*pair), [comparison(*pair)])
-        for number, pair in enumerate(comparisons(studies), start=1)
-    ]
-    records = [
-        Chapter(
-            f"sweep {number}" if len(sweeps) > 1 else "",
-            within(name, "The record"),
-            marks(sweep, sweep.results),
-            record(sweep, wording),
-        )
-        for number, (name, sweep) in enumerate(sweeps.items(), start=1)
-    ]
-    return Report(
-        listed(sweeps),
-        [within(name, warning) for name, sweep in sweeps.items() for warning in warnings(sweep)],
-        [*answers, *compared, *details, *records],
-    )
-
-
-def _details(study: Study) -> list[Section]:
-    sections = [
-        *swept(study),
-        paper_1(study),
-        results(study),
-        detection(study),
-        geometry(study),
-        groups(study),
-        undecided(study),
-        curves(study),
-        rank_patterns(study),
-    ]
-    return [section for section in sections if section]
+        title = within(study.sweep_name, f"{capital(study.protocol_title)} on {study.dataset}")
+        answers.append(Chapter(name, "The answer", _marks(study), [answer.section(study, title)]))
+        sections: list[Section | None] = [*swept.sections(study), *(f(study) for f in _DETAILS)]
+        details.append(Chapter(name, title, _marks(study), [*filter(None, sections)]))
+    for number, pair in enumerate(results.comparable(studies), start=1):
+        comparison = [results.comparison(*pair)]
+        compared.append(Chapter(f"pair {number}", "Sweeps compared", _marks(*pair), comparison))
+    for number, (name, sweep) in enumerate(named, start=1):
+        found = _warnings(sweep, sweep.results)
+        prefix, title = f"sweep {number}" if len(named) > 1 else "", within(name, "The record")
+        records.append(Chapter(prefix, title, list(found), record.sections(sweep, wording)))
+        warnings += [within(name, text) for text in found.values()]
+    return Report(listed(names), warnings, [*answers, *compared, *details, *records])
 
 
 def _marks(*studies: Study) -> list[str]:
-    each = (marks(study.sweep, [cell.result for cell in study.cells]) for study in studies)
+    each = (_warnings(study.sweep, [cell.result for cell in study.cells]) for study in studies)
     return list(dict.fromkeys(mark for found in each for mark in found))
 
 
-def _named(sweeps: list[Sweep]) -> dict[str, Sweep]:
-    """Sweeps that share a name are numbered in the order given."""
-    names = [plain(sweep.plan.name) for sweep in sweeps]
-    if len(set(names)) < len(names):
-        names = [f"{name} ({number})" for number, name in enumerate(names, start=1)]
-    return dict(zip(names, sweeps, strict=True))
+def _warnings(sweep: Sweep, cells: Sequence[CellResult]) -> dict[str, str]:
+    """Each is a brief mark for the tables and figures of `cells`, and its text atop the page."""
+    found = {}
+    if any(cell.simulated for cell in cells):
+        found["Simulated data."] = (
+            "Simulated data: random vectors stand in for faces and matchers. These results show "
+            "how osrank works, and say nothing about any real matcher or group of people."
+        )
+    if sweep.unfinished:
+        count = f"{len(sweep.results)} of {len(sweep.plan.cells)} cells"
+        found[f"Partial sweep: {count}."] = (
+            f"Partial sweep: only {count} finished. "
+            "Every figure here may change once the rest have run."
+        )
+    flattered = (cell.labels for cell in cells if is_own_training_set(cell))
+    if own := listed(plain(f"{labels['matcher']} on {labels['dataset']}") for labels in flattered):
+        found[f"{OWN_TRAINING_SET} The matcher's own training set: {own}."] = (
+            f"{OWN_TRAINING_SET} On the matcher's own training set, which flatters it: {own}."
+        )
+    return found

@@ -12,16 +12,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from osrank.metrics.intervals import Estimate
 from osrank.report.blocks import Chart
 
-Look = dict[str, Any]  # the properties of a line
+Look = dict[str, Any]  # The properties of a line.
 
-WIDTH = 10.0  # inches
+WIDTH = 10.0  # In inches.
 INK, MUTED, ACCENT, WARNING = "#1c2430", "#8a94a3", "#0072b2", "#b4500a"
 # Okabe and Ito's colours, which stay apart under colour blindness, and two more.
 _COLOURS = (ACCENT, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", MUTED, "#7f52c7", INK)
@@ -55,12 +57,13 @@ _NO_DATES = {
     "svg": dict.fromkeys(["Date", "Creator", "Format", "Type"]),
     "pdf": {"CreationDate": None},
 }
+Series = tuple[Sequence[tuple[Any, Estimate]], Look]
 
 
 def render(chart: Chart, marks: Sequence[str], form: str) -> bytes:
     """As "svg" or "pdf", with the marks stamped along the top."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser has its own fonts
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A browser has its own fonts.
         figure = chart.draw()
         stamp = shorten("  ".join(marks), 165)
         top = 1 - 0.04 / figure.get_figheight()
@@ -71,7 +74,7 @@ def render(chart: Chart, marks: Sequence[str], form: str) -> bytes:
 
 
 def shorten(text: str, most: int) -> str:
-    """Without its middle, since names tend to differ at their ends."""
+    """Cut out the middle, since names tend to differ at their ends."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - (most + 1) // 2 :]}"
 
 
@@ -139,5 +142,52 @@ def place(figure: Figure, left: float, bottom: float, width: float, height: floa
     across, up = figure.get_size_inches()
     axes = figure.add_axes((left / across, bottom / up, width / across, height / up))
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_label_coords(0.5, -0.42 / height)  # spares measuring every tick label
+        axis.set_label_coords(0.5, -0.42 / height)  # This spares measuring the tick labels.
     return axes
+
+
+def draw_series(
+    axes: Axes, series: Sequence[Series], categories: list[str] | None, *, bars: bool
+) -> None:
+    """Draw estimates against a setting's values, which are numbers or else `categories`."""
+    values = sorted({value for points, _ in series for value, _ in points})
+    if not values:
+        return
+    if categories:
+        _category_axis(axes, categories)
+    else:
+        _number_axis(axes, values)
+    for index, (points, look) in enumerate(series):
+        aside = index - (len(series) - 1) / 2 if bars else 0
+        places, estimates = zip(*sorted(points, key=lambda point: point[0]), strict=True)
+        if categories:
+            xs = np.array([categories.index(place) for place in places]) + 0.7 * aside / len(series)
+        elif axes.get_xscale() == "log":
+            xs = np.array(places) * (values[-1] / values[0]) ** (0.007 * aside)
+        else:
+            xs = np.array(places) + (values[-1] - values[0]) * 0.007 * aside
+        if bars:
+            lows, highs = 100 * np.array([estimate.interval() for estimate in estimates]).T
+            axes.vlines(xs, lows, highs, look["color"], alpha=0.4, linewidth=1)
+        axes.plot(xs, [100 * estimate.value for estimate in estimates], **look)
+
+
+def _category_axis(axes: Axes, categories: list[str]) -> None:
+    room = max(5, int(150 * axes.get_position().width / len(categories)))
+    axes.set_xticks(range(len(categories)), [shorten(category, room) for category in categories])
+    axes.set_xlim(-0.5, len(categories) - 0.5)
+    axes.xaxis.grid(False)
+
+
+def _number_axis(axes: Axes, values: list[float]) -> None:
+    """Logarithmic where the steps grow over a wide range, with a tick at each value that fits."""
+    most = int(24 * axes.get_position().width) + 2
+    steps = np.diff(values)
+    if 0 < 6 * values[0] <= values[-1] and len(steps) > 1 and steps[-1] > 2 * steps[0]:
+        axes.set_xscale("log")
+        axes.minorticks_off()
+    elif len(values) > most:
+        axes.xaxis.set_major_locator(MaxNLocator(most - 1))
+        return
+    ticks = values[:: -(-len(values) // most)]
+    axes.set_xticks(ticks, [f"{tick:.7g}" for tick in ticks])

@@ -1,19 +1,24 @@
-"""What the report needs from one cell's searches, so that they need not stay in memory."""
+"""Reads a cell's searches.csv into estimates and curves, which name no subject or file."""
 
-from collections.abc import Sequence
+import re
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 
 from osrank.core.arrays import Floats, Ints, Mask
 from osrank.metrics import intervals, rates
 from osrank.metrics.intervals import Estimate, Resampled
 from osrank.metrics.rates import Outcomes
 from osrank.metrics.thresholds import allowed_errors
-from osrank.report.searches import SavedSearches
+from osrank.results.records import CellResult, Traits
+from osrank.results.store import DamagedResultError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metric:
     name: str
     meaning: str
@@ -21,27 +26,31 @@ class Metric:
     smooth: bool = False
 
 
-def _dir(far: float) -> Metric:
-    return Metric(
-        f"DIR at FAR {100 * far:g}%",
-        f"the share of enrolled people named rightly when {100 * far:g}% of strangers are accepted",
-    )
-
-
 ACCURACY = Metric("accuracy", "the share of searches rightly called in or out of the gallery")
 FPIR = Metric("FPIR", "the share of strangers who are accepted", lower_is_better=True)
 FNIR = Metric("FNIR", "the share of enrolled people rejected or misnamed", lower_is_better=True)
 FNIR_AT_1 = Metric(
-    "FNIR at FPIR 1%",
-    "the share of enrolled people rejected or misnamed when 1% of strangers are accepted",
-    lower_is_better=True,
+    "FNIR at FPIR 1%", f"{FNIR.meaning} when 1% of strangers are accepted", lower_is_better=True
 )
-DIR = {far: _dir(far) for far in (0.001, 0.01, 0.1, 1)}
+DIR = {
+    far: Metric(
+        f"DIR at FAR {100 * far:g}%",
+        f"the share of enrolled people named rightly when {100 * far:g}% of strangers are accepted",
+    )
+    for far in (0.001, 0.01, 0.1, 1)
+}
 AUC = Metric("AUC", "the area under DIR against FAR", smooth=True)
+# For each kind of headline, the first metric that the searches can support leads the report.
+HEADLINES = {
+    "accuracy": (ACCURACY,),
+    "fnir": (FNIR_AT_1, DIR[0.1], DIR[1]),
+    "dir": (DIR[0.01], DIR[0.1], DIR[1]),
+}
 
 FPIR_GRID = (*(float(f"{m}e{e}") for e in range(-5, 0) for m in (1, 1.5, 2, 3, 4, 5, 6, 8)), 1.0)
 CMC_RANKS = range(1, 21)
-DEEPEST_RANK = 50  # as in paper 1's Figure 5
+DEEPEST_RANK = 50  # Bhatta et al.'s Figure 5 stops here too.
+_ANSWERS = ("score", "accepted", "mate_rank")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,26 +67,86 @@ class Measured:
     """One decider in one cell. A metric that its searches cannot support is absent."""
 
     estimates: dict[Metric, Estimate]
-    by_group: dict[str, dict[Metric, Errors]]  # FPIR and FNIR
-    fnir_curve: Floats  # at FPIR_GRID; NaN where there are too few strangers
-    cmc: Floats  # at CMC_RANKS
+    by_group: dict[str, dict[Metric, Errors]]  # FPIR and FNIR.
+    fnir_curve: Floats  # At FPIR_GRID, and NaN where there are too few non-mated searches.
+    cmc: Floats  # At CMC_RANKS.
 
 
-class _Part:
-    """Some test rows, ready for resampling."""
+def measure_cell(path: Path, result: CellResult) -> tuple[dict[str, Measured], Ints]:
+    """Each decider's measures, and the cell's rank histograms.
 
-    def __init__(self, searches: SavedSearches, rows: Ints) -> None:
-        self.rows = rows
-        self.is_mated = searches.mated[rows]
-        self.mated = Resampled(searches.subject[rows][self.is_mated])
-        self.strangers = Resampled(searches.subject[rows][~self.is_mated])
+    Trials, such as IJB-C's two galleries, are measured apart and averaged.
+    """
+    numbers, texts = _read(path, [f"{name}.{a}" for name in result.metrics for a in _ANSWERS])
+    splits, split_of = texts["split"]
+    tested = np.array([split == "test" for split in splits], bool)[split_of]
+    mated = numbers["mated"] == 1
+    keys = intervals.subject_keys(texts["subject"][0])[texts["subject"][1]]
+    trials = [_Searches(rows, mated, keys) for rows in _rows_by(*texts["trial"], tested).values()]
+    by_group = _rows_by(*texts["group"], tested)
+    groups = {
+        name: trials[0] if len(trials) == len(by_group) == 1 else _Searches(rows, mated, keys)
+        for name, rows in by_group.items()
+    }
+
+    def measured(decider: str) -> Measured:
+        score, decisions, mate_rank = (numbers[f"{decider}.{answer}"] for answer in _ANSWERS)
+        accepted = None if np.isnan(decisions[tested]).all() else decisions == 1
+        outcomes = {part: part.outcomes(score, mate_rank) for part in {*trials, *groups.values()}}
+        errors = {part: part.errors(found, accepted) for part, found in outcomes.items()}
+        each = [t.estimates(outcomes[t], accepted, errors[t], result.traits) for t in trials]
+        shared = (metric for metric in each[0] if all(metric in found for found in each))
+        return Measured(
+            {metric: intervals.mean([found[metric] for found in each]) for metric in shared},
+            {name: errors[part] for name, part in groups.items()},
+            np.mean([fnir_curve(outcomes[trial]) for trial in trials], axis=0),
+            np.mean([cmc_curve(outcomes[trial]) for trial in trials], axis=0),
+        )
+
+    # Training searches are left out of the histograms where they come from other circumstances.
+    transfers = any(result.settings.get(f"protocol.train_{on}") for on in ("condition", "group"))
+    ranks = [column for name, column in numbers.items() if re.fullmatch(r"rank_\d+", name)]
+    rows = tested | (not transfers)
+    counts = np.array([_histogram([r[rows & kind] for r in ranks]) for kind in (~mated, mated)])
+    return {decider: measured(decider) for decider in result.metrics if trials}, counts
+
+
+def fnir_curve(outcomes: Outcomes) -> Floats:
+    """1 - `rates.dir_at_far` at every FPIR of the grid, from one sort."""
+    non_mated = np.sort(outcomes.score[~outcomes.mated])[::-1]
+    allowed = _allowed_on_grid(len(non_mated))
+    right = np.sort(outcomes.score[outcomes.named_rightly])
+    rejected = np.searchsorted(right, np.append(non_mated, -np.inf)[allowed], side="right")
+    detected = (len(right) - rejected) / (np.count_nonzero(outcomes.mated) or np.nan)
+    return np.where(allowed > 0, 1 - detected, np.nan)
+
+
+def cmc_curve(outcomes: Outcomes) -> Floats:
+    """`rates.cmc` at every rank of CMC_RANKS, from one count."""
+    ranks = outcomes.mate_rank[outcomes.mated]
+    counts = np.bincount(ranks, minlength=CMC_RANKS.stop)[1 : CMC_RANKS.stop]
+    return np.cumsum(counts) / (len(ranks) or np.nan)
+
+
+class _Searches:
+    """Some rows of the test searches, ready for resampling."""
+
+    def __init__(self, rows: Ints, mated: Mask, subject_keys: Ints) -> None:
+        self.rows, self.is_mated = rows, mated[rows]
+        self.mated = Resampled(subject_keys[rows][self.is_mated])
+        self.non_mated = Resampled(subject_keys[rows][~self.is_mated])
+
+    def outcomes(self, score: Floats, mate_rank: Floats) -> Outcomes:
+        ranks = np.fmax(mate_rank[self.rows], 0).astype(np.int64)  # An empty rank becomes 0.
+        return Outcomes(self.is_mated, score[self.rows], ranks)
 
     def errors(self, outcomes: Outcomes, accepted: Mask | None) -> dict[Metric, Errors]:
+        """`accepted` is None where the decider had no threshold."""
         if accepted is None:
             return {}
         passed = accepted[self.rows]
         kinds = (
-            (FPIR, self.strangers, passed[~self.is_mated]),
+            (FPIR, self.non_mated, passed[~self.is_mated]),
             (FNIR, self.mated, ~(passed & outcomes.named_rightly)[self.is_mated]),
         )
         return {
@@ -87,77 +156,71 @@ class _Part:
         }
 
     def estimates(
-        self, outcomes: Outcomes, accepted: Mask | None, in_out: bool
+        self,
+        outcomes: Outcomes,
+        accepted: Mask | None,
+        errors: dict[Metric, Errors],
+        traits: Traits,
     ) -> dict[Metric, Estimate]:
-        found = {metric: e.rate for metric, e in self.errors(outcomes, accepted).items()}
+        found = {metric: each.rate for metric, each in errors.items()}
         if self.is_mated.all() or not self.is_mated.any():
             return found
-        if not in_out:
-            return found | self._open_set(outcomes)
-        if accepted is not None:
+        if accepted is not None and (traits.labelled or traits.headline == "accuracy"):
             passed = self.mated.share(accepted[self.rows][self.is_mated])
             found[ACCURACY] = intervals.accuracy(passed, found[FPIR])
+        if traits.headline != "accuracy":
+            for far, metric in DIR.items():
+                if rates.can_measure(outcomes, far):
+                    found[metric] = intervals.dir_at_far(outcomes, self.mated, self.non_mated, far)
+            if DIR[0.01] in found:
+                found[FNIR_AT_1] = found[DIR[0.01]].complement()
+            found[AUC] = intervals.dir_far_auc(outcomes, self.mated, self.non_mated)
         return found
 
-    def _open_set(self, outcomes: Outcomes) -> dict[Metric, Estimate]:
-        found = {
-            metric: intervals.dir_at_far(outcomes, self.mated, self.strangers, far)
-            for far, metric in DIR.items()
-            if rates.can_measure(outcomes, far)
-        }
-        if DIR[0.01] in found:
-            found[FNIR_AT_1] = found[DIR[0.01]].complement()
-        return found | {AUC: intervals.dir_far_auc(outcomes, self.mated, self.strangers)}
+
+def _read(
+    path: Path, answers: list[str]
+) -> tuple[dict[str, Floats], dict[str, tuple[list[str], Ints]]]:
+    """The numeric columns, and each text column as its distinct values with a code for each row."""
+    texts = ["subject", "group", "trial", "split"]
+    try:
+        with path.open("rb") as file:
+            ranks = re.findall(r"(?<![^,])rank_\d+(?![^,\n])", file.readline().decode())
+            numbers = ["mated", *ranks, *answers]
+            types = dict.fromkeys(texts, pa.dictionary(pa.int32(), pa.string()))
+            types |= dict.fromkeys(numbers, pa.float64())
+            file.seek(0)
+            table = csv.read_csv(
+                file,
+                csv.ReadOptions(use_threads=False),
+                csv.ParseOptions(newlines_in_values=True),
+                csv.ConvertOptions(column_types=types, include_columns=list(types)),
+            )
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise DamagedResultError(f"{path} is damaged; run the sweep again to redo it") from error
+    coded = {name: table[name].combine_chunks() for name in texts}
+    return (
+        {name: table[name].to_numpy() for name in numbers},
+        {name: (c.dictionary.to_pylist(), c.indices.to_numpy()) for name, c in coded.items()},
+    )
 
 
-def measure(searches: SavedSearches, deciders: Sequence[str], in_out: bool) -> dict[str, Measured]:
-    """Trials, such as IJB-C's two galleries, are measured apart and averaged."""
-    trials = [_Part(searches, rows) for rows in searches.trials.values()]
-    groups = {
-        name: trials[0] if len(trials) == len(searches.groups) == 1 else _Part(searches, rows)
-        for name, rows in searches.groups.items()
-    }
-
-    def one(decider: str) -> Measured:
-        accepted = searches.accepted(decider)
-        outcomes = [searches.outcomes(decider, trial.rows) for trial in trials]
-        each = [t.estimates(o, accepted, in_out) for t, o in zip(trials, outcomes, strict=True)]
-        return Measured(
-            {
-                metric: intervals.mean([found[metric] for found in each])
-                for metric in each[0]
-                if all(metric in found for found in each)
-            },
-            {
-                name: part.errors(searches.outcomes(decider, part.rows), accepted)
-                for name, part in groups.items()
-            },
-            np.mean([fnir_curve(o) for o in outcomes], axis=0),
-            np.mean([_cmc(o) for o in outcomes], axis=0),
-        )
-
-    return {decider: one(decider) for decider in deciders} if trials else {}
+def _rows_by(names: list[str], codes: Ints, chosen: Mask) -> dict[str, Ints]:
+    """The chosen rows of each name that has any, in the order of the names."""
+    rows = np.flatnonzero(chosen)
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    present, starts = np.unique(codes[rows], return_index=True)
+    parts = zip(present, np.split(rows, starts[1:]), strict=False)
+    return dict(sorted(((names[code], part) for code, part in parts), key=lambda item: item[0]))
 
 
-def _cmc(outcomes: Outcomes) -> Floats:
-    return np.array([rates.cmc(outcomes, rank) for rank in CMC_RANKS], np.float64)
+def _histogram(columns: list[Floats]) -> Ints:
+    """How often each rank from 2 on occurs. The last bin holds all beyond DEEPEST_RANK."""
+    ranks = np.ravel(columns)
+    ranks = np.minimum(ranks[ranks >= 2], DEEPEST_RANK + 1).astype(np.int64)
+    return np.bincount(ranks, minlength=DEEPEST_RANK + 2)
 
 
-def fnir_curve(outcomes: Outcomes) -> Floats:
-    """1 - `rates.dir_at_far` at every FPIR of the grid, from one sort."""
-    strangers = np.sort(outcomes.score[~outcomes.mated])[::-1]
-    allowed = np.array([allowed_errors(fpir, len(strangers)) for fpir in FPIR_GRID])
-    right = np.sort(outcomes.score[outcomes.named_rightly])
-    rejected = np.searchsorted(right, np.append(strangers, -np.inf)[allowed], side="right")
-    detected = (len(right) - rejected) / (np.count_nonzero(outcomes.mated) or np.nan)
-    return np.where(allowed > 0, 1 - detected, np.nan)
-
-
-def rank_counts(searches: SavedSearches, rows: Mask) -> Ints:
-    """How often each rank occurs, out of gallery then in it. The last bin holds all deeper ones."""
-
-    def count(ranks: Floats) -> Ints:
-        ranks = np.minimum(ranks[ranks >= 2], DEEPEST_RANK + 1).astype(np.int64)
-        return np.bincount(ranks, minlength=DEEPEST_RANK + 2)
-
-    return np.array([count(searches.ranks[rows & (searches.mated == kind)]) for kind in (0, 1)])
+@lru_cache
+def _allowed_on_grid(non_mated: int) -> Ints:
+    return np.array([allowed_errors(fpir, non_mated) for fpir in FPIR_GRID])

@@ -2,40 +2,43 @@
 
 A *study* is one protocol on one dataset. Its *setups* are the circumstances that it varies, such as
 group, condition and matcher. Its *methods* are the deciders, told apart by any swept setting of
-their own or of fine-tuning. Cells are merged only where they differ in nothing but the seed.
+their own or of training. A *factor* is a label or setting that was swept. Cells are merged only
+where they differ in nothing but the seed.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from osrank.core.arrays import Ints
+from osrank.deciders.settings import DeciderSettings
 from osrank.metrics import intervals
 from osrank.metrics.intervals import Estimate
-from osrank.report.factors import Levels, Wording, number, swept, without
-from osrank.report.measures import ACCURACY, DIR, FNIR_AT_1, Measured, Metric, measure, rank_counts
-from osrank.report.searches import read_searches
-from osrank.results.records import CellResult
+from osrank.report.measures import HEADLINES, Measured, Metric, measure_cell
+from osrank.report.wording import (
+    LABEL_FACTORS,
+    Levels,
+    Wording,
+    is_default,
+    levels_text,
+    number,
+    plain,
+    without,
+)
+from osrank.results.records import CellResult, PlannedCell, Traits
 from osrank.results.store import SEARCHES, Sweep
+from osrank.results.table import varied_settings
 
 Setup = Levels
 
-_SETTINGS_OF = {
-    "mlp": ("rank_mlp",),
-    "nac": ("nac", "nac_tuned"),
-    "adapted": ("adapted",),
-    "false_match_rate": ("max_score", "fusion", "caface"),
-}
-# The first that the searches can support leads the report.
-_HEADLINES = {"inout": (ACCURACY,), "openset": (FNIR_AT_1, DIR[0.1], DIR[1])}
-_OTHER_HEADLINES = (DIR[0.01], DIR[0.1], DIR[1])
+_TRAINING = ("trainer", "callbacks")
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
     result: CellResult
-    words: dict[str, str]  # its labels and settings, fit to show
+    words: dict[str, str]  # Its labels and settings, fit to show.
     measured: dict[str, Measured]
     rank_counts: Ints
 
@@ -53,51 +56,66 @@ class Cell:
 @dataclass(frozen=True)
 class Method:
     decider: str
-    levels: Levels = ()
+    title: str = field(compare=False)
+    levels: Levels
 
-    def without(self, factor: str) -> "Method":
-        return Method(self.decider, without(self.levels, factor))
-
-
-@dataclass(frozen=True, eq=False)
-class Study:
-    sweep: Sweep
-    sweep_name: str
-    about: Levels  # what sets it apart from the sweep's other studies
-    cells: list[Cell]
-    factors: list[str]  # all that vary, of setups and of methods
-    runs: dict[tuple[Setup, Method], list[Cell]]  # a cell for each seed
+    @cached_property
+    def name(self) -> str:
+        """Where several of its settings were swept, those at their defaults are left out."""
+        shown = (level for level in self.levels if len(self.levels) == 1 or not is_default(*level))
+        settings = levels_text(tuple(shown))
+        return f"{self.title} ({settings})" if settings else self.title
 
     @property
-    def protocol(self) -> str:
-        return self.cells[0].words["protocol"]
+    def level(self) -> tuple[str, str]:
+        """Its label in a table."""
+        return "decider", self.name
 
-    @cached_property
-    def setups(self) -> list[Setup]:
-        """In the order that their values were swept in, the first factor changing slowest."""
-        places = {level: None for setup, _ in self.runs for level in setup}
-        place = {level: index for index, level in enumerate(places)}
-        setups = dict.fromkeys(setup for setup, _ in self.runs)
-        return sorted(setups, key=lambda setup: [place[level] for level in setup])
+    def without(self, factor: str) -> "Method":
+        return replace(self, levels=without(self.levels, factor))
 
-    @cached_property
-    def methods(self) -> list[Method]:
-        return list(dict.fromkeys(method for _, method in self.runs))
 
-    @cached_property
-    def setup_factors(self) -> list[str]:
-        return [factor for factor in self.factors if not _is_of_method(factor)]
+class Study:
+    def __init__(
+        self, sweep: Sweep, name: str, about: Levels, cells: list[Cell], titles: Mapping[str, str]
+    ) -> None:
+        self.sweep, self.sweep_name, self.cells = sweep, name, cells
+        self.about = about  # What sets it apart from the sweep's other studies.
+        self.dataset = levels_text(without(about, "protocol"))
+        self.protocol = cells[0].words["protocol"]
+        self.traits: Traits = cells[0].result.traits
+        self.protocol_title = plain(self.traits.protocol_title) or self.protocol
 
-    @cached_property
-    def vector_factors(self) -> list[str]:
-        """All but the deciders' own settings."""
-        return [factor for factor in self.factors if _group(factor) not in _SETTINGS_OF]
+        self.factors = swept_factors(sweep.plan.cells, [cell.words for cell in cells])
+        self.setup_factors = [factor for factor in self.factors if not _is_of_method(factor)]
+        # These can change the face vectors. The trainer can do so only where it tunes a matcher.
+        tunes = any(cell.words["finetune"] != "none" for cell in cells)
+        tuning = ("finetune", *(_TRAINING if tunes else ()))
+        self.vector_factors = [
+            factor
+            for factor in self.factors
+            if not _is_of_method(factor) or _group(factor) in tuning
+        ]
 
-    @cached_property
-    def headline(self) -> Metric:
-        choices = _HEADLINES.get(self.protocol, _OTHER_HEADLINES)
-        return max(
-            choices, key=lambda metric: sum(bool(self.scores(s, metric)) for s in self.setups)
+        deciders = dict.fromkeys(decider for cell in cells for decider in cell.measured)
+        bearing = {decider: _bearing_on(decider, self.factors, cells) for decider in deciders}
+        runs: dict[tuple[Setup, Method], dict[str, Cell]] = defaultdict(dict)
+        for cell in cells:
+            for decider in cell.measured:
+                method = Method(decider, titles[decider], cell.levels(bearing[decider]))
+                runs[cell.levels(self.setup_factors), method].setdefault(cell.words["seed"], cell)
+        self.runs = {key: list(seeds.values()) for key, seeds in runs.items()}
+        self.methods = list(dict.fromkeys(method for _, method in runs))
+
+        # Setups are in the order that their values were swept in, the first factor slowest.
+        setups = dict.fromkeys(setup for setup, _ in runs)
+        place = {lv: i for i, lv in enumerate(dict.fromkeys(lv for s in setups for lv in s))}
+        self.setups = sorted(setups, key=lambda setup: [place[level] for level in setup])
+
+        self._estimates: dict[tuple[tuple[Setup, ...], Method, Metric], Estimate | None] = {}
+        self.headline = max(
+            HEADLINES[self.traits.headline],
+            key=lambda metric: sum(bool(self.scores(setup, metric)) for setup in self.setups),
         )
 
     def cells_by(self, factors: Sequence[str]) -> dict[Levels, list[Cell]]:
@@ -108,8 +126,11 @@ class Study:
             found[cell.levels(factors)].setdefault(cell.words["seed"], cell)
         return {levels: list(cells.values()) for levels, cells in found.items()}
 
+    def methods_in(self, setup: Setup) -> list[Method]:
+        return [method for method in self.methods if (setup, method) in self.runs]
+
     def a_cell_of(self, setup: Setup) -> Cell:
-        return next(self.runs[setup, m][0] for m in self.methods if (setup, m) in self.runs)
+        return self.runs[setup, self.methods_in(setup)[0]][0]
 
     def measured(self, setup: Setup, method: Method) -> list[Measured]:
         return [cell.measured[method.decider] for cell in self.runs.get((setup, method), [])]
@@ -121,70 +142,103 @@ class Study:
 
     def estimate(self, setups: Sequence[Setup], method: Method, metric: Metric) -> Estimate | None:
         """The mean over seeds, then over `setups`; None unless all of them support it."""
-        each = [self.by_seed(setup, method, metric) for setup in setups]
-        return intervals.mean([intervals.mean(s) for s in each]) if each and all(each) else None
+        key = tuple(setups), method, metric
+        if key not in self._estimates:
+            each = [self.by_seed(setup, method, metric) for setup in setups]
+            means = [intervals.mean(seeds) for seeds in each] if all(each) else []
+            self._estimates[key] = intervals.mean(means) if means else None
+        return self._estimates[key]
 
     def scores(self, setup: Setup, metric: Metric) -> dict[Method, Estimate]:
-        found = {method: self.estimate([setup], method, metric) for method in self.methods}
-        return {method: estimate for method, estimate in found.items() if estimate}
+        return {m: found for m in self.methods if (found := self.estimate([setup], m, metric))}
 
 
 def studies_of(sweep: Sweep, name: str, wording: Wording) -> list[Study]:
-    cells = [_read_cell(sweep, result, wording) for result in sweep.results]
+    cells = [
+        Cell(r, wording.settings(r), *measure_cell(sweep.folder.cell(r.id).path / SEARCHES, r))
+        for r in sweep.results
+    ]
     cells = [cell for cell in cells if cell.measured]
-    apart = ["dataset", "protocol"]
-    apart += [f for f in _swept(sweep, cells) if f.startswith("dataset.") and not _counts(f, cells)]
+    # A dataset's numeric setting is drawn along an axis, and any other makes another dataset.
+    apart = ["dataset", "protocol"] + [
+        factor
+        for factor in swept_factors(sweep.plan.cells, [cell.words for cell in cells])
+        if factor.startswith("dataset.")
+        and any(number(cell.words.get(factor, "0")) is None for cell in cells)
+    ]
     parts: dict[Levels, list[Cell]] = defaultdict(list)
     for cell in cells:
         parts[cell.levels(apart)].append(cell)
-    return [_study(sweep, name, about, part) for about, part in parts.items()]
+    titles = decider_titles(sweep)
+    return [Study(sweep, name, about, part, titles) for about, part in parts.items()]
 
 
-def _read_cell(sweep: Sweep, result: CellResult, wording: Wording) -> Cell:
-    deciders = list(result.metrics)
-    searches = read_searches(sweep.folder.cell(result.id).path / SEARCHES, deciders)
-    transfers = any(result.settings.get(f"protocol.train_{on}") for on in ("condition", "group"))
-    return Cell(
-        result,
-        wording.settings(result),
-        measure(searches, deciders, in_out=result.labels["protocol"] == "inout"),
-        rank_counts(searches, searches.tested | (not transfers)),
-    )
+def decider_titles(sweep: Sweep) -> dict[str, str]:
+    """Deciders that share a title have their names added, since a table's rows go by title."""
+    titles = {
+        name: plain(result.traits.deciders[name].title or name)
+        for result in sweep.results
+        for name in result.metrics
+    }
+    uses = Counter(titles.values())
+    return {
+        n: title if uses[title] == 1 else f"{title} [{plain(n)}]" for n, title in titles.items()
+    }
 
 
-def _study(sweep: Sweep, name: str, about: Levels, cells: list[Cell]) -> Study:
-    factors = _swept(sweep, cells)
-    of_setups = [factor for factor in factors if not _is_of_method(factor)]
-    deciders = dict.fromkeys(decider for cell in cells for decider in cell.measured)
-    bearing = {decider: _bearing_on(decider, factors, cells) for decider in deciders}
-    runs: dict[tuple[Setup, Method], dict[str, Cell]] = defaultdict(dict)
-    for cell in cells:
-        for decider in cell.measured:
-            method = Method(decider, cell.levels(bearing[decider]))
-            runs[cell.levels(of_setups), method].setdefault(cell.words["seed"], cell)
-    seeds = {key: list(by_seed.values()) for key, by_seed in runs.items()}
-    return Study(sweep, name, about, cells, factors, seeds)
+def swept_factors(plan: Sequence[PlannedCell], words: Sequence[Mapping[str, str]]) -> list[str]:
+    """The factors that tell these cells of `plan` apart, all but the seed."""
+    factors = [
+        factor
+        for factor in (*LABEL_FACTORS, *varied_settings(plan))
+        if len({cell.get(factor) for cell in words} - {None}) > 1
+    ]
+    # Cells that still look alike can differ in a setting that only some of them have. A decider's
+    # own settings are compared only among the cells that run it.
+    alike: dict[tuple[str | None, ...], Mapping[str, str]] = {}
+    unshared: set[str] = set()
+    for cell in words:
+        parts: dict[str | None, dict[str, str]] = defaultdict(dict)
+        for key, value in cell.items():
+            parts[_named_decider(key)][key] = value
+        for decider, part in parts.items():
+            first = alike.setdefault((decider, *map(cell.get, factors)), part)
+            unshared |= {key for key, _ in first.items() ^ part.items()}
+    return [*factors, *sorted(unshared - {"seed"})]
 
 
 def _bearing_on(decider: str, factors: list[str], cells: list[Cell]) -> list[str]:
-    """The swept method settings that bear on a decider: its own, or all if its results say so."""
-    foreign = [f for f in factors if decider not in _SETTINGS_OF.get(_group(f), (decider,))]
-    others = [factor for factor in ("seed", *factors) if factor not in foreign]
-    seen: dict[Levels, object] = {}
-    unmoved = all(
-        seen.setdefault(cell.levels(others), metrics) == metrics
-        for cell in cells
-        if (metrics := cell.result.metrics.get(decider))
-    )
-    return [f for f in factors if _is_of_method(f) and not (unmoved and f in foreign)]
+    """The method factors that split a decider: its own, and any other that moves its results."""
+    cells = [cell for cell in cells if decider in cell.measured]
+    foreign = [f for f in factors if _is_of_method(f) and not _is_own(f, decider, cells)]
+    kept = ["seed", *factors]
+    # Where several factors could explain a change, those of training are the last to be dropped.
+    for factor in sorted(foreign, key=lambda factor: _group(factor) in _TRAINING):
+        others = [other for other in kept if other != factor]
+        seen: dict[Levels, object] = {}
+        outcomes = ((cell.levels(others), _outcome(cell.result, decider)) for cell in cells)
+        if all(seen.setdefault(levels, outcome) == outcome for levels, outcome in outcomes):
+            kept = others
+    return [factor for factor in kept if _is_of_method(factor)]
 
 
-def _swept(sweep: Sweep, cells: list[Cell]) -> list[str]:
-    return swept(sweep.plan.cells, [cell.words for cell in cells])
+def _is_own(factor: str, decider: str, cells: list[Cell]) -> bool:
+    """Whether it is in the decider's config, or gives one of the decider's settings its value."""
+    if _group(factor) in ("finetune", "decider"):
+        return _named_decider(factor) in (None, decider)
+    values = [cell.result.settings.get(factor) for cell in cells]
+    own = [cell.result.traits.deciders[decider].settings for cell in cells]
+    varies = any(value != values[0] for value in values)
+    return varies and any(values == [settings.get(key) for settings in own] for key in own[0])
 
 
-def _counts(factor: str, cells: list[Cell]) -> bool:
-    return all(number(cell.words.get(factor, "0")) is not None for cell in cells)
+def _outcome(result: CellResult, decider: str) -> object:
+    return result.traits.deciders[decider].settings, result.metrics[decider]
+
+
+def _named_decider(key: str) -> str | None:
+    """`gap`, for `decider.gap.scorer.k`."""
+    return key.split(".")[1] if key.startswith("decider.") else None
 
 
 def _group(factor: str) -> str:
@@ -192,4 +246,4 @@ def _group(factor: str) -> str:
 
 
 def _is_of_method(factor: str) -> bool:
-    return _group(factor) in (*_SETTINGS_OF, "finetune")
+    return _group(factor) in ("decider", "finetune", *_TRAINING, *DeciderSettings.model_fields)

@@ -9,21 +9,12 @@ from matplotlib.figure import Figure
 
 from osrank.metrics.intervals import Estimate
 from osrank.report import charts
-from osrank.report.blocks import (
-    REFERENCE,
-    Chart,
-    Entry,
-    Row,
-    Section,
-    Table,
-    change_entry,
-    rate_entry,
-)
-from osrank.report.measures import FNIR, FPIR, Metric
-from osrank.report.sections.undecided import undecided_text
+from osrank.report.blocks import Chart, Row, Section, Table, change_entry, rate_entry
+from osrank.report.measures import FNIR, FPIR
+from osrank.report.ranking import Ranking, Reference, overall, rank, reference
+from osrank.report.sections.errors import undecided_text
 from osrank.report.study import Method, Setup, Study
-from osrank.report.verdicts import Ranking, Reference, overall, rank, reference
-from osrank.report.words import capital, counted, levels_text, listed, method_name, percent, span
+from osrank.report.wording import capital, counted, levels_text, listed, percent, span
 
 _MOST_DRAWN = 16
 _ALWAYS_STATED = {
@@ -34,7 +25,7 @@ _ALWAYS_STATED = {
 }
 
 
-def answer(study: Study, title: str) -> Section:
+def section(study: Study, title: str) -> Section:
     ranking, base = overall(study), reference(study, study.setups)
     blocks: list[str | Table | Chart] = [_scope(study, ranking)]
     if len(study.setups) > 1 and len(study.methods) > 1:
@@ -49,8 +40,8 @@ def answer(study: Study, title: str) -> Section:
 
 
 def reference_text(study: Study, base: Reference) -> str:
-    names = Counter(map(method_name, base.methods))
-    if study.protocol != "inout":
+    names = Counter(method.name for method in base.methods)
+    if not study.traits.labelled:
         return f"The reference is the plain score: {listed(names)}."
     chosen = [f"{name} ({count} of {names.total()})" for name, count in names.most_common()]
     return (
@@ -59,33 +50,29 @@ def reference_text(study: Study, base: Reference) -> str:
     )
 
 
-def reference_entry(change: Estimate | None, metric: Metric) -> Entry:
-    return change_entry(change, metric.lower_is_better) if change else REFERENCE
-
-
 def _finding(study: Study, ranking: Ranking) -> str:
     metric, several = study.headline.name, len(study.setups) > 1
     if not ranking.scores:
         where = "in every setup" if several else "from these searches"
         return f"No decider can be ranked: none has a figure for {metric} {where}."
-    leader, estimate = method_name(ranking.leader), ranking.scores[ranking.leader]
+    leader, estimate = ranking.leader.name, ranking.scores[ranking.leader]
     score = f"{metric} {'averages' if several else 'is'} {percent(estimate.value)}%"
     if not ranking.leads:
         return f"{leader}: {score} (95% interval {span(estimate)})."
     second, lead = next(iter(ranking.leads.items()))
-    margin = f"{percent(lead.value)} points better than {method_name(second)}"
+    margin = f"{percent(lead.value)} points better than {second.name}"
     if ranking.best:
         verdict = f"{leader} is best{' overall' if several else ''}"
         if len(ranking.scores) < len(study.methods):
             verdict += ", of those that could be ranked"
         return f"{verdict}. Its {score}, {margin} (95% interval {span(lead)})."
     if percent(lead.value) == percent(0):
-        margin = f"level with {method_name(second)}"
+        margin = f"level with {second.name}"
     finding = (
         f"No decider is clearly best. {leader} leads: its {score}, {margin} "
         f"(95% interval of the lead {span(lead)})."
     )
-    others = listed(map(method_name, ranking.level), 3)
+    others = listed((method.name for method in ranking.level), 3)
     return finding + ("" if ranking.level == [second] else f" It cannot be told from {others}.")
 
 
@@ -109,7 +96,7 @@ def _scope(study: Study, ranking: Ranking) -> str:
         text += f"The figures come from {over}. "
     if fixed:
         text += f"Throughout, {listed(fixed)}. "
-    absent = [method_name(method) for method in study.methods if method not in ranking.scores]
+    absent = [method.name for method in study.methods if method not in ranking.scores]
     if absent and ranking.scores:
         text += f"Not ranked, for want of a figure in some setup: {listed(absent)}."
     return text.strip()
@@ -132,9 +119,7 @@ def _setup_by_setup(study: Study) -> str:
             return f"in {len(setups)} of {len(study.setups)}"
         return f"for {listed(map(levels_text, setups), 6)}"
 
-    wins = [
-        f"{method_name(method)} {where(won[method])}" for method in study.methods if method in won
-    ]
+    wins = [f"{method.name} {where(won[method])}" for method in study.methods if method in won]
     rest = f"; there is none {where(unclear)}" if unclear else ""
     return f"Setup by setup, the clear best is {listed(wins)}{rest}."
 
@@ -145,9 +130,9 @@ def _table(study: Study, ranking: Ranking, base: Reference | None) -> Table:
     def row(method: Method, score: Estimate) -> Row:
         entries = [rate_entry(score, best=method == ranking.best)]
         if base:
-            entries.append(reference_entry(base.change(method, score), metric))
+            entries.append(change_entry(base.change(method, score), metric.lower_is_better))
         entries += [rate_entry(study.estimate(study.setups, method, m)) for m in (FPIR, FNIR)]
-        return Row([method_name(method)], entries)
+        return Row([method.name], entries)
 
     heads = [capital(metric.name), *(["Against the reference"] if base else []), "FPIR", "FNIR"]
     caption = (
@@ -165,7 +150,7 @@ def _over(study: Study) -> str:
 def _chart(study: Study, ranking: Ranking, base: Reference | None) -> Chart:
     metric = study.headline
     scores = dict(list(ranking.scores.items())[:_MOST_DRAWN])
-    names = [charts.shorten(method_name(method), 56) for method in scores]
+    names = [charts.shorten(method.name, 56) for method in scores]
     colours = [
         charts.ACCENT if method in (ranking.leader, *ranking.level) else charts.MUTED
         for method in scores
@@ -198,7 +183,7 @@ def _chart(study: Study, ranking: Ranking, base: Reference | None) -> Chart:
 
 
 def _dots(axes: Axes, estimates: Sequence[Estimate | None], colours: list[str]) -> None:
-    """None, for the reference against itself, is a dot at zero."""
+    """The reference has no difference from itself, and is drawn as a dot at zero."""
     places = np.arange(len(estimates))
     lows, highs = 100 * np.array([e.interval() if e else (0, 0) for e in estimates]).T
     axes.hlines(places, lows, highs, colours, linewidth=2)

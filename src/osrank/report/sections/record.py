@@ -1,10 +1,11 @@
 """What did not run, what was dropped, and what it takes to repeat a sweep."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 from osrank.report.blocks import Entry, Row, Section, Table, factor_head, text_table
-from osrank.report.factors import Wording, distinct_values, plain, swept
-from osrank.report.words import DECIDERS, counted, decider_name
+from osrank.report.study import decider_titles, swept_factors
+from osrank.report.wording import Wording, counted, distinct_values, plain
 from osrank.results.records import CellResult
 from osrank.results.store import Sweep
 
@@ -15,10 +16,12 @@ _NO_FACE = {
 _OF_THE_MATCHER = ("matcher_sha256", "channel_order", "own_training_set")
 
 
-def record(sweep: Sweep, wording: Wording) -> list[Section]:
+def sections(sweep: Sweep, wording: Wording) -> list[Section]:
     sections = [_unfinished(sweep, wording)] if sweep.unfinished else []
     if sweep.results:
-        repeat = [_weights(sweep, wording), _settings(sweep, wording), _versions(sweep)]
+        words = [wording.settings(result) for result in sweep.results]
+        folded = (replace(table, folded=True) for table in (_settings(words), _versions(sweep)))
+        repeat = [_weights(sweep, words), *folded]
         text = "Paths are left out of this report; each cell's config.yaml has them."
         sections += [
             Section("Dropped and noted", [_dropped(sweep), *_notes(sweep)]),
@@ -29,7 +32,8 @@ def record(sweep: Sweep, wording: Wording) -> list[Section]:
 
 
 def _unfinished(sweep: Sweep, wording: Wording) -> Section:
-    factors = [*swept(sweep.plan.cells, [wording.settings(c) for c in sweep.plan.cells]), "seed"]
+    planned = [wording.settings(cell) for cell in sweep.plan.cells]
+    factors = [*swept_factors(sweep.plan.cells, planned), "seed"]
     rows = []
     for cell in sweep.unfinished:
         words, failed = wording.settings(cell), sweep.folder.cell(cell.id).error is not None
@@ -76,42 +80,39 @@ def _notes(sweep: Sweep) -> list[str]:
     return [note if n == cells else f"In {n} of {cells} cells: {note}" for note, n in notes.items()]
 
 
-def _weights(sweep: Sweep, wording: Wording) -> Table:
+def _weights(sweep: Sweep, words: list[dict[str, str]]) -> Table:
     rows = dict.fromkeys(
-        (
-            wording.settings(result)["matcher"],
-            plain(result.provenance["matcher_sha256"]),
-            plain(result.provenance.get("channel_order", "")),
-        )
-        for result in sweep.results
-        if result.provenance.get("matcher_sha256")
+        (cell["matcher"], plain(digest), plain(result.provenance.get("channel_order", "")))
+        for result, cell in zip(sweep.results, words, strict=True)
+        if (digest := result.provenance.get("matcher_sha256"))
     )
     heads = ["Matcher", "SHA-256", "Channel order"]
     return text_table("weights", "Weights", "The files that were loaded.", heads, list(rows))
 
 
-def _settings(sweep: Sweep, wording: Wording) -> Table:
-    values = distinct_values([wording.settings(result) for result in sweep.results])
+def _settings(words: list[dict[str, str]]) -> Table:
+    values = distinct_values(words)
     rows = [
         (key, " | ".join(values[key])) for key in sorted(values, key=lambda k: len(values[k]) == 1)
     ]
     caption = "Those that take several values come first."
-    return text_table("settings", "Settings", caption, ["Setting", "Values"], rows, folded=True)
+    return text_table("settings", "Settings", caption, ["Setting", "Values"], rows)
 
 
 def _versions(sweep: Sweep) -> Table:
     values = distinct_values([result.provenance for result in sweep.results])
     rows = [(key, " | ".join(each)) for key, each in values.items() if key not in _OF_THE_MATCHER]
     caption = "Of the runs, not of this report."
-    return text_table("versions", "Versions", caption, ["Name", "Version"], rows, folded=True)
+    return text_table("versions", "Versions", caption, ["Name", "Version"], rows)
 
 
 def _glossary(sweep: Sweep) -> Table:
-    deciders = dict.fromkeys(name for result in sweep.results for name in result.metrics)
-    rows = [(decider_name(name), name, DECIDERS[name][1]) for name in deciders if name in DECIDERS]
+    about = {n: plain(t.description) for r in sweep.results for n, t in r.traits.deciders.items()}
+    rows = [(title, plain(name), about[name]) for name, title in decider_titles(sweep).items()]
     caption = (
-        "Max score, Fusion and CAFace take paper 1's threshold under its protocol: a false match "
-        "rate over single pairs. Under the other protocols, thresholds come from the gallery alone."
+        "Max score, Fusion and CAFace take Bhatta et al.'s threshold under their protocol: a false "
+        "match rate over single pairs. Under the other protocols, thresholds come from the gallery "
+        "alone."
     )
     heads = ["Decider", "In results.csv", "What it is"]
     return text_table("deciders", "What each decider is", caption, heads, rows)

@@ -1,4 +1,4 @@
-"""A figure and tables for each swept setting: paper 1's Figure 7, paper 2's 5 and 6, or any."""
+"""A figure and tables for each swept setting."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 
 from osrank.metrics.intervals import Estimate, difference
 from osrank.report import charts
-from osrank.report.blocks import REFERENCE, Chart, Section, Table, change_entry, pivot, rate_entry
-from osrank.report.factors import LABEL_FACTORS, Levels, number, without
-from osrank.report.measures import AUC, FPIR, Metric
-from osrank.report.selection import choose_panels, choose_series
-from osrank.report.series import draw_series
+from osrank.report.blocks import Chart, Section, Table, change_entry, pivot, rate_entry
+from osrank.report.charts import draw_series
+from osrank.report.measures import ACCURACY, AUC, FPIR, Metric
+from osrank.report.published_results import follows_park
+from osrank.report.ranking import choose_panels, choose_series
 from osrank.report.study import Method, Setup, Study
-from osrank.report.words import capital, method_name
+from osrank.report.wording import LABEL_FACTORS, Levels, capital, number, without
 
 _STRAIN_A_THRESHOLD = (
     "protocol.subject_share",
@@ -23,49 +23,53 @@ _STRAIN_A_THRESHOLD = (
     "protocol.train_group",
     "protocol.fpir",
 )
-_MOST_UNFOLDED = 30  # rows
+_MOST_UNFOLDED = 30  # A table with more rows is folded.
 _OWN = "Panels and rows name what was tested."
-# A title, an axis label and a remark, by factor and then by protocol.
-_KNOWN = {
-    ("protocol.enrolled", "inout"): (
-        "Number of ranks (paper 1's Figure 7)",
+# A title, an axis label and a remark for each factor, under a labelled protocol.
+_WHEN_LABELLED = {
+    "protocol.enrolled": (
+        "Number of ranks (Bhatta et al.'s Figure 7)",
         "Ranks given to the classifier (enrolled images less one)",
         "A subject with n enrolled images gives n − 1 ranks.",
     ),
-    ("protocol.enrolled", "fewshot"): (
-        "Images a subject (paper 2's Figure 6)",
+    "protocol.subject_share": ("Gallery size", "Subjects in the gallery", ""),
+    "protocol.train_condition": ("Training on another condition", "Trained on", _OWN),
+    "protocol.train_group": ("Training on another group", "Trained on", _OWN),
+}
+_IN_PARK = {
+    "protocol.enrolled": (
+        "Images a subject (Park et al.'s Figure 6)",
         "Enrolled images a subject",
         "",
     ),
-    ("nac.k", "fewshot"): (
-        "NAC's neighbours (paper 2's Figure 5)",
+    "nac.k": (
+        "NAC's neighbours (Park et al.'s Figure 5)",
         "Neighbours, k",
         "k = 1 is the plain cosine, and k stops at the number of subjects.",
     ),
-    ("protocol.subject_share", "inout"): ("Gallery size", "Subjects in the gallery", ""),
-    ("protocol.train_condition", "inout"): ("Training on another condition", "Trained on", _OWN),
-    ("protocol.train_group", "inout"): ("Training on another group", "Trained on", _OWN),
 }
 
 
 @dataclass(frozen=True, eq=False)
 class _Point:
     value: str
-    x: float | None  # None for a setting that is not a number
+    x: float | None  # None where the setting is not a number.
     estimate: Estimate
 
 
-_Lines = dict[tuple[Setup, Method], list[_Point]]  # everything else held fixed
+_Lines = dict[tuple[Setup, Method], list[_Point]]  # Along a line, all else is held fixed.
 
 
-def swept(study: Study) -> list[Section]:
+def sections(study: Study) -> list[Section]:
     factors = (factor for factor in study.factors if factor not in LABEL_FACTORS)
     return [section for factor in factors if (section := _section(study, factor))]
 
 
 def _section(study: Study, factor: str) -> Section | None:
-    title, axis, remark = _KNOWN.get((factor, study.protocol), (f"Varying {factor}", factor, ""))
-    main = AUC if factor == "nac.k" and study.protocol != "inout" else study.headline
+    known = _IN_PARK if follows_park(study.cells[0].result) else {}
+    known = _WHEN_LABELLED if study.traits.labelled else known
+    title, axis, remark = known.get(factor, (f"Varying {factor}", factor, ""))
+    main = AUC if factor == "nac.k" and study.headline is not ACCURACY else study.headline
     metrics = {f"by-{factor}": main}
     if factor in _STRAIN_A_THRESHOLD:
         metrics[f"fpir-by-{factor}"] = FPIR
@@ -92,11 +96,9 @@ def _position(study: Study, factor: str, value: str, setup: Setup, method: Metho
     subjects = round(fmean(cell.count("gallery_subjects") for cell in study.runs[setup, method]))
     if factor == "protocol.subject_share":
         return subjects
-    if factor == "nac.k":
-        return min(int(value), subjects)
-    if (factor, study.protocol) == ("protocol.enrolled", "inout"):
-        return int(value) - 1
-    return number(value)
+    if (x := number(value)) is not None and factor == "nac.k":
+        return min(x, subjects)
+    return x - 1 if x and factor == "protocol.enrolled" and study.traits.labelled else x
 
 
 def _tables(name: str, factor: str, metric: Metric, lines: _Lines) -> list[Table]:
@@ -104,28 +106,17 @@ def _tables(name: str, factor: str, metric: Metric, lines: _Lines) -> list[Table
     scores, changes = [], []
     for (setup, method), points in lines.items():
         for point in points:
-            place: Levels = (*setup, ("decider", method_name(method)), (factor, point.value))
+            place: Levels = (*setup, method.level, (factor, point.value))
             change = difference(point.estimate, points[0].estimate, smooth=metric.smooth)
-            entry = change_entry(change, metric.lower_is_better, places)
+            moved = None if point is points[0] else change
             scores.append((place, rate_entry(point.estimate, places)))
-            changes.append((place, REFERENCE if point is points[0] else entry))
+            changes.append((place, change_entry(moved, metric.lower_is_better, places)))
     table = partial(pivot, across=[factor], order=_values(lines))
-    return [
-        table(
-            name,
-            f"{capital(metric.name)} by {factor}",
-            "Per cent, with 95% intervals.",
-            scores,
-            folded=len(lines) > _MOST_UNFOLDED,
-        ),
-        table(
-            f"change-{name}",
-            f"Change in {metric.name} from the first value that was swept",
-            "Points, with paired 95% intervals; marked where the interval leaves out zero.",
-            changes,
-            folded=True,
-        ),
-    ]
+    title, folded = f"{capital(metric.name)} by {factor}", len(lines) > _MOST_UNFOLDED
+    of_scores = table(name, title, "Per cent, with 95% intervals.", scores, folded=folded)
+    title = f"Change in {metric.name} from the first value that was swept"
+    caption = "Points, with paired 95% intervals; marked where the interval leaves out zero."
+    return [of_scores, table(f"change-{name}", title, caption, changes, folded=True)]
 
 
 def _values(lines: _Lines) -> list[str]:
@@ -140,17 +131,16 @@ def _chart(name: str, study: Study, factor: str, metric: Metric, lines: _Lines, 
     looks = {m: look | ({} if numeric else {"linestyle": ""}) for m, look in methods.items()}
 
     def draw() -> Figure:
-        legend = {method_name(method): look for method, look in looks.items()}
-        y_label = f"{capital(metric.name)} (%)"
-        figure, panels = charts.panels(shown.titles, axis, y_label, legend, shown.columns)
-        for setup, axes in zip(shown.setups, panels, strict=True):
+        legend = {method.name: look for method, look in looks.items()}
+        figure, panels = shown.draw(axis, f"{capital(metric.name)} (%)", legend)
+        for setup, axes in panels.items():
             here = [
                 ([(p.x if numeric else p.value, p.estimate) for p in lines[setup, method]], look)
                 for method, look in looks.items()
                 if (setup, method) in lines
             ]
             draw_series(axes, here, None if numeric else _values(lines), bars=not metric.smooth)
-        charts.share_y(panels)
+        charts.share_y(figure.axes)
         return figure
 
     caption = "Bars are 95% intervals, set a little apart so that each shows."

@@ -1,4 +1,4 @@
-"""DIR at each FAR, and paper 2's Table IV, Table V and Figure 2."""
+"""DIR at each FAR, and Park et al.'s Table IV, Table V and Figure 2."""
 
 from collections.abc import Iterator
 from statistics import fmean
@@ -10,12 +10,11 @@ from matplotlib.ticker import MaxNLocator
 from osrank.metrics import intervals
 from osrank.report import charts
 from osrank.report.blocks import Chart, Entry, Section, Table, change_entry, pivot, rate_entry
-from osrank.report.factors import Levels
 from osrank.report.measures import AUC, DIR
-from osrank.report.selection import MOST_SERIES
+from osrank.report.published_results import follows_park
+from osrank.report.ranking import MOST_SERIES, rank
 from osrank.report.study import Cell, Study
-from osrank.report.verdicts import rank
-from osrank.report.words import decider_name, levels_text, percent
+from osrank.report.wording import Levels, levels_text, percent
 
 # A head and a number of decimals, by column of results.csv.
 _CLUSTERS = {
@@ -36,7 +35,7 @@ _OWN_DEFINITIONS = (
 
 
 def detection(study: Study) -> Section | None:
-    """Under every protocol but paper 1's."""
+    """Shown under every protocol that is not judged by accuracy."""
     entries = list(_dir_entries(study))
     if not any(entry.values for _, entry in entries):
         return None
@@ -46,16 +45,13 @@ def detection(study: Study) -> Section | None:
         "FPIR, and its threshold is read from the test searches. An interval reaches down to zero "
         "where there are too few strangers to fix that threshold."
     )
-    title = "DIR at each FAR" + (" (paper 2's Table IV)" if study.protocol == "fewshot" else "")
-    return Section(
-        "Detection and identification", [pivot("dir", title, caption, entries, ["metric"])]
-    )
+    source = " (Park et al.'s Table IV)" if follows_park(study.cells[0].result) else ""
+    table = pivot("dir", f"DIR at each FAR{source}", caption, entries, ["metric"])
+    return Section("Detection and identification", [table])
 
 
 def geometry(study: Study) -> Section | None:
-    blocks = [_table_5(study), _top_two(study), _figure_2(study)]
-    shown = [block for block in blocks if block]
-    return Section("How the vectors lie", shown) if shown else None
+    return Section.of("How the vectors lie", _table_5(study), _top_two(study), _figure_2(study))
 
 
 def _dir_entries(study: Study) -> Iterator[tuple[Levels, Entry]]:
@@ -63,8 +59,8 @@ def _dir_entries(study: Study) -> Iterator[tuple[Levels, Entry]]:
         for metric in (*DIR.values(), AUC):
             scores = study.scores(setup, metric)
             best = rank(scores, metric).best
-            for method in (method for method in study.methods if (setup, method) in study.runs):
-                row = (*setup, *method.levels, ("decider", decider_name(method.decider)))
+            for method in study.methods_in(setup):
+                row = (*setup, *method.levels, ("decider", method.title))
                 entry = rate_entry(scores.get(method), 1 + metric.smooth, best=method == best)
                 yield (*row, ("metric", metric.name)), entry
 
@@ -80,7 +76,7 @@ def _table_5(study: Study) -> Table | None:
         "0 means perfect clusters. NAC's gain over the cosine is in points, with a paired 95% "
         "interval where both deciders ran."
     )
-    title = "Clustering, and NAC's gain (paper 2's Table V)"
+    title = "Clustering, and NAC's gain (Park et al.'s Table V)"
     return pivot("table-v", title, caption, entries, ["metric"]) if entries else None
 
 
@@ -151,4 +147,4 @@ def _figure_2(study: Study) -> Chart | None:
     )
     if len(looks) < len(lines):
         caption += f" Only {len(looks)} of {len(lines)} lines are drawn."
-    return Chart("figure-2", "The gallery during tuning (paper 2's Figure 2)", caption, draw)
+    return Chart("figure-2", "The gallery during tuning (Park et al.'s Figure 2)", caption, draw)

@@ -1,10 +1,10 @@
-"""Paper 1's printed figures: copied rightly, and shown only beside their like."""
+"""Bhatta et al.'s published figures: copied rightly, and shown only beside their like."""
 
 import re
 
 import pytest
 
-from osrank.report import printed
+from osrank.report import published_results as published
 from osrank.report.blocks import Table
 from osrank.report.build import build_report
 from tests.report.reading import blocks, entries, table
@@ -24,10 +24,10 @@ def beside(found):
 def test_the_figures_are_the_papers(shared):
     text = (shared / "papers" / "in-or-out-of-gallery.txt").read_text()
     rows = re.findall(r"^(.*?)((?:\t\d\d\.\d\d)+)$", text, re.MULTILINE)
-    ours = [*printed.TABLE_1.values(), *printed.TABLE_2.values(), *printed.TABLE_3.values()]
+    ours = [*published.TABLE_1.values(), *published.TABLE_2.values(), *published.TABLE_3.values()]
     assert [tuple(map(float, figures.split())) for _, figures in rows] == ours
-    groups = [group for _, group in (*printed.TABLE_1, *printed.TABLE_2)]
-    assert [printed.group_code(label) for label, _ in rows[:24]] == groups
+    groups = [group for _, group in (*published.TABLE_1, *published.TABLE_2)]
+    assert [published.group_code(label) for label, _ in rows[:24]] == groups
 
 
 def test_morph_stands_beside_tables_1_and_3(tmp_path):

@@ -1,17 +1,21 @@
-"""Each table as CSV, Markdown and LaTeX, and each figure as SVG and PDF."""
+"""The report as one HTML file, its tables as CSV, Markdown and LaTeX, and its figures as files."""
 
 import re
 from collections.abc import Iterator, Sequence
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from osrank import __version__
 from osrank.files.spreadsheet import csv_text
-from osrank.report.blocks import Chapter, Chart, Entry, Table
+from osrank.report.blocks import Chapter, Chart, Entry, Row, Table
 from osrank.report.charts import render
 
 _ROWS_ON_A_PAGE = 40
 _LATEX = str.maketrans(
     {
         **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-        **{mark: f"{{{mark}}}" for mark in "[]*`"},  # \\ would take them for its arguments
+        **{mark: f"{{{mark}}}" for mark in "[]*`"},  # A \\ would take these for its arguments.
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",
@@ -21,6 +25,40 @@ _LATEX = str.maketrans(
         "−": "$-$",
     }
 )
+
+
+def page(title: str, warnings: Sequence[str], chapters: Sequence[Chapter]) -> str:
+    environment = Environment(
+        loader=PackageLoader("osrank.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["table"] = lambda block: isinstance(block, Table)
+    environment.globals.update(svg=_svg, repeated=_repeated, is_narrow=_is_narrow)
+    return environment.get_template("report.html").render(
+        title=title, warnings=warnings, chapters=chapters, version=__version__
+    )
+
+
+def _svg(chart: Chart, marks: Sequence[str]) -> Markup:
+    document = render(chart, marks, "svg").decode()
+    return Markup(document[document.index("<svg") :])  # Matplotlib has escaped its text.
+
+
+def _repeated(row: Row, previous: Row | None) -> int:
+    """How many of a row's first labels repeat the row above. The last is always shown."""
+    pairs = zip(row.labels[:-1], previous.labels if previous else (), strict=False)
+    same = [label == above for label, above in pairs]
+    return [*same, False].index(False)
+
+
+def _is_narrow(table: Table) -> bool:
+    """Whether each entry's small print fits beside it, so that a row takes one line."""
+    details = [entry.detail for row in table.rows for entry in row.entries]
+    labels = max((sum(len(label) + 3 for label in row.labels) for row in table.rows), default=0)
+    return 0 < max(map(len, details), default=0) <= 16 and labels + 21 * len(table.heads) <= 122
 
 
 def exports(chapters: Sequence[Chapter]) -> Iterator[tuple[str, str | bytes]]:
@@ -91,13 +129,8 @@ def as_latex(table: Table, marks: Sequence[str]) -> str:
         start = [rf"\begin{{longtable}}{{{columns}}}", caption + r" \\", *head, r"\endfirsthead"]
         start, end = [*start, *head, r"\endhead"], [r"\end{longtable}"]
     else:
-        start = [
-            r"\begin{table}",
-            r"\centering",
-            caption,
-            rf"\begin{{tabular}}{{{columns}}}",
-            *head,
-        ]
+        tabular = rf"\begin{{tabular}}{{{columns}}}"
+        start = [r"\begin{table}", r"\centering", caption, tabular, *head]
         end = [r"\end{tabular}", r"\end{table}"]
     return "\n".join(
         [r"% Needs \usepackage{booktabs,longtable}", *start, *body, r"\bottomrule", *end, ""]

@@ -1,13 +1,14 @@
-"""The figures that paper 1 prints, and when a cell may stand beside them.
+"""The figures that Bhatta et al. publish, and which cells follow either paper.
 
-Bhatta et al., "Are you In or Out (of gallery)?", arXiv 2508.06357. In/out accuracy in per cent.
+Bhatta et al., "Are you In or Out (of gallery)?", arXiv 2508.06357, give in/out accuracy in per
+cent. The figures of Park et al., arXiv 2301.01922, are not quoted.
 """
 
 import re
 
 from osrank.results.records import CellResult
 
-MATCHERS = ("facenet", "arcface", "adaface", "transface")  # (a) to (d), in the text's order
+MATCHERS = ("facenet", "arcface", "adaface", "transface")  # Tables (a) to (d), by the text.
 GROUPS = ("aam", "aaf", "cf", "cm")
 CONDITIONS = ("original", "blur", "downsample", "sunglasses", "turbulence")
 _ON_MORPH = ("original", "blur", "downsample", "turbulence")
@@ -98,6 +99,11 @@ def in_table_3(result: CellResult, decider: str) -> float | None:
         return None
     row = TABLE_3.get(decider, ())
     return dict(zip(_ON_MORPH, row, strict=False)).get(str(result.labels["condition"]))
+
+
+def follows_park(result: CellResult) -> bool:
+    """Whether its exhibits may be titled as those of Park et al."""
+    return result.settings.get("protocol.kind") == "fewshot"
 
 
 def group_code(group: str) -> str:
