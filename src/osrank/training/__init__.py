@@ -5,14 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from osrank.training.datamodules import EmbeddingDataModule, GalleryDataModule, RankDataModule
+    from osrank.training.fine_tuner import GalleryFineTuner
     from osrank.training.rank_mlp import RankMLP
+    from osrank.training.trainer import SafetensorsIO
 
-__all__ = ["EmbeddingDataModule", "GalleryDataModule", "RankDataModule", "RankMLP"]
+__all__ = [
+    "EmbeddingDataModule",
+    "GalleryDataModule",
+    "GalleryFineTuner",
+    "RankDataModule",
+    "RankMLP",
+    "SafetensorsIO",
+]
 _MODULES = {
     "EmbeddingDataModule": "datamodules",
     "GalleryDataModule": "datamodules",
+    "GalleryFineTuner": "fine_tuner",
     "RankDataModule": "datamodules",
     "RankMLP": "rank_mlp",
+    "SafetensorsIO": "trainer",
 }
 
 
