@@ -1,6 +1,7 @@
 """The page, the exports and the command."""
 
 import csv
+import gc
 import re
 import subprocess
 import sys
@@ -119,6 +120,14 @@ def test_unfinished_cells_are_listed(hostile):
 def test_a_sweep_with_no_finished_cell_says_so(tmp_path):
     write_report([save_sweep(tmp_path, grid(seed=[0, 1]), finished=0)], tmp_path / "report.html")
     assert "only 0 of 2 cells finished" in (tmp_path / "report.html").read_text()
+
+
+def test_a_loaded_sweep_gives_the_same_page_as_its_folder(tmp_path):
+    save_sweep(tmp_path, skills={"nac": 2})
+    write_report([tmp_path], tmp_path / "a.html")
+    write_report([SweepFolder(tmp_path).load()], tmp_path / "b.html")
+    assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
+    assert gc.isenabled()
 
 
 def test_a_whole_sweep_of_real_faces_has_no_warning(tmp_path):

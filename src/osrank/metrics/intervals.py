@@ -5,10 +5,11 @@ alone, so any two estimates are paired wherever they share subjects, whatever th
 or matcher. docs/report.md has the reasoning.
 """
 
+import hashlib
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import numpy.typing as npt
@@ -20,11 +21,12 @@ from osrank.metrics.rates import Outcomes
 Draws = npt.NDArray[np.float32]
 
 DRAWS = 2000
-_STREAM = 1_048_573  # a prime number of places at which a subject's weights may start
-_BLOCK = 128  # subjects whose weights are held at once
+_STREAM = 1_048_573  # A subject's weights start at one of this prime number of places.
+_BLOCK = 128  # The weights of this many subjects are held at once.
 
 _UNIFORM = np.random.default_rng(1).permutation((np.arange(DRAWS) + 0.5) / DRAWS)
-# Half a stranger who outscores everyone: a threshold can lie above all the scores that were seen.
+# A threshold can lie above every non-mated score that was seen. Jeffreys' prior allows for that
+# with the weight of half a search that outscores them all.
 _UNSEEN_STRANGER = np.random.default_rng(2).gamma(0.5, size=DRAWS).astype(np.float32)
 
 
@@ -34,8 +36,8 @@ class Estimate:
 
     value: float
     draws: Draws
-    subjects: Ints  # the distinct keys that it rests on
-    extremes: tuple[float, float] | None = (0, 1)  # what one more subject could score
+    subjects: Ints  # The distinct keys that it rests on.
+    extremes: tuple[float, float] | None = (0, 1)  # What one more subject could score.
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """Each end allows for one more subject who pulls that way, so 0 of n is not certainty.
@@ -44,10 +46,10 @@ class Estimate:
         """
         lows = highs = self.draws.astype(np.float64)
         if self.extremes:
-            pull = 1 - _UNIFORM ** (1 / len(self.subjects))
+            pull = _weight_of_one_more(len(self.subjects))
             lows, highs = (lows + pull * (extreme - lows) for extreme in self.extremes)
         tail = int(DRAWS * (1 - level) / 2)
-        low, high = np.sort(lows)[tail], np.sort(highs)[-1 - tail]
+        low, high = np.partition(lows, tail)[tail], np.partition(highs, -1 - tail)[-1 - tail]
         return min(float(low), self.value), max(float(high), self.value)
 
     def complement(self) -> "Estimate":
@@ -58,10 +60,12 @@ def mean(estimates: Sequence[Estimate]) -> Estimate:
     """Their plain mean. A subject that recurs counts once towards the sample's size."""
     if len(estimates) == 1:
         return estimates[0]
+    # A stable sort merges sorted runs, which is several times faster than np.unique.
+    keys = np.sort(np.concatenate([estimate.subjects for estimate in estimates]), kind="stable")
     return Estimate(
         float(np.mean([estimate.value for estimate in estimates])),
         np.mean([estimate.draws for estimate in estimates], axis=0),
-        np.unique(np.concatenate([estimate.subjects for estimate in estimates])),
+        keys[np.diff(keys, prepend=keys[:1] - 1) != 0],
         estimates[0].extremes,
     )
 
@@ -86,21 +90,30 @@ class Resampled:
     def __init__(self, keys: Ints) -> None:
         self.keys = keys
         self.subjects, self._subject_of = np.unique(keys, return_inverse=True)
+        self._totals: dict[bytes, Draws] = {}
         self.weight = self.total(np.ones(len(keys)))
+
+    @staticmethod
+    def of(keys: Ints) -> "Resampled":
+        """The same object for the same keys, since cells that follow each other share a split."""
+        return _resampled(keys.astype(np.int64).tobytes())
 
     def total(self, values: Floats | Mask) -> Draws:
         """The weighted sum of a value for each search."""
         sums = np.bincount(self._subject_of, values, len(self.subjects)).astype(np.float32)
-        subjects, sums = self.subjects[sums != 0], sums[sums != 0]
-        total = np.zeros(DRAWS, np.float32)
-        for block, weights in _weights(subjects):
-            total += sums[block] @ weights
-        return total
+        digest = hashlib.sha256(sums.data).digest()  # Deciders often err on the same searches.
+        if digest not in self._totals:
+            subjects, sums = self.subjects[sums != 0], sums[sums != 0]
+            total = np.zeros(DRAWS, np.float32)
+            for block, weights in _weights(subjects):
+                total += sums[block] @ weights
+            self._totals[digest] = total
+        return self._totals[digest].copy()
 
     def share(self, values: Floats | Mask) -> Estimate:
         """The mean of a value between 0 and 1 for each search."""
         value = float(values.mean())
-        if value > 0.5:  # zeros cost nothing
+        if value > 0.5:  # Zeros are skipped in the sum, so count the rarer event.
             return Estimate(
                 value, 1 - self.total(1 - values.astype(np.float64)) / self.weight, self.subjects
             )
@@ -108,17 +121,17 @@ class Resampled:
 
 
 def accuracy(accepted_mated: Estimate, fpir: Estimate) -> Estimate:
-    """In/out accuracy. A subject counts once as mated and once as a stranger."""
+    """In/out accuracy. A subject counts once as mated and once as non-mated."""
     return mean([accepted_mated, replace(fpir.complement(), subjects=~fpir.subjects)])
 
 
-def dir_at_far(outcomes: Outcomes, mated: Resampled, strangers: Resampled, far: float) -> Estimate:
+def dir_at_far(outcomes: Outcomes, mated: Resampled, non_mated: Resampled, far: float) -> Estimate:
     """`rates.dir_at_far`, with the threshold set afresh in each draw."""
     right = outcomes.named_rightly[outcomes.mated]
     if far >= 1:
         return mated.share(right)
     scores = outcomes.score[outcomes.mated]
-    bars = _highest_rejected(outcomes.score[~outcomes.mated], strangers, far)
+    bars = _highest_rejected(outcomes.score[~outcomes.mated], non_mated, far)
     reachable = bars < np.inf
     always = ~right | (scores <= bars.min())
     sometimes = ~always & (scores <= bars[reachable].max(initial=-np.inf))
@@ -129,27 +142,39 @@ def dir_at_far(outcomes: Outcomes, mated: Resampled, strangers: Resampled, far: 
     return Estimate(rates.dir_at_far(outcomes, far) or 0.0, draws, mated.subjects)
 
 
-def dir_far_auc(outcomes: Outcomes, mated: Resampled, strangers: Resampled) -> Estimate:
+def dir_far_auc(outcomes: Outcomes, mated: Resampled, non_mated: Resampled) -> Estimate:
     """`rates.dir_far_auc`, resampled through each search's share of wins, as DeLong's is."""
     unknown = outcomes.score[~outcomes.mated]
     known = np.where(outcomes.named_rightly, outcomes.score, -np.inf)[outcomes.mated]
     wins = mated.share(np.searchsorted(np.sort(unknown), known, "left") / len(unknown))
-    losses = strangers.share(1 - np.searchsorted(np.sort(known), unknown, "right") / len(known))
+    losses = non_mated.share(1 - np.searchsorted(np.sort(known), unknown, "right") / len(known))
     return replace(wins, draws=np.clip(wins.draws + losses.draws - wins.value, 0, 1))
 
 
-def _highest_rejected(scores: Floats, strangers: Resampled, far: float) -> Floats:
-    """In each draw, the best stranger's score that a FAR of `far` has to reject."""
+def _highest_rejected(scores: Floats, non_mated: Resampled, far: float) -> Floats:
+    """In each draw, the best non-mated score that a FAR of `far` has to reject."""
     order = np.argsort(-scores, kind="stable")
-    room = far * (strangers.weight + _UNSEEN_STRANGER) - _UNSEEN_STRANGER
+    room = far * (non_mated.weight + _UNSEEN_STRANGER) - _UNSEEN_STRANGER
     place = (room >= 0).astype(np.int64)
-    for _, weights in _weights(strangers.keys[order]):
+    for _, weights in _weights(non_mated.keys[order]):
         left = room - np.cumsum(weights, axis=0)
         place += np.count_nonzero(left >= 0, axis=0)
         room = left[-1]
         if room.max() < 0:
             break
     return np.concatenate([[np.inf], scores[order], [-np.inf]])[place]
+
+
+@lru_cache(maxsize=8)
+def _resampled(keys: bytes) -> Resampled:
+    return Resampled(np.frombuffer(keys, np.int64))
+
+
+@lru_cache
+def _weight_of_one_more(subjects: int) -> Floats:
+    """In each draw, the share of all weight that one more subject would have: Beta(1, n)."""
+    weights: Floats = 1 - _UNIFORM ** (1 / subjects)
+    return weights
 
 
 def _weights(keys: Ints) -> Iterator[tuple[slice, Draws]]:

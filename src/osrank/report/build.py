@@ -1,6 +1,8 @@
 """From saved sweeps to a report. Which sections it has follows from what the cells varied."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,12 +34,25 @@ _DETAILS = (
 )
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Figures are made of so many objects that Python would keep scanning its whole heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @dataclass(frozen=True)
 class Report:
     title: str
     warnings: list[str]
     chapters: list[Chapter]
 
+    @_no_garbage_collection()
     def write(self, destination: Path) -> None:
         write_atomically(destination, page(self.title, self.warnings, self.chapters))
 
@@ -51,6 +66,7 @@ def write_report(sweeps: Sequence[Path | Sweep], destination: Path) -> None:
     build_report(sweeps).write(destination)
 
 
+@_no_garbage_collection()
 def build_report(sweeps: Sequence[Path | Sweep]) -> Report:
     loaded = [each if isinstance(each, Sweep) else SweepFolder(each).load() for each in sweeps]
     names = [plain(sweep.plan.name) for sweep in loaded]

@@ -133,8 +133,8 @@ class _Searches:
 
     def __init__(self, rows: Ints, mated: Mask, subject_keys: Ints) -> None:
         self.rows, self.is_mated = rows, mated[rows]
-        self.mated = Resampled(subject_keys[rows][self.is_mated])
-        self.non_mated = Resampled(subject_keys[rows][~self.is_mated])
+        self.mated = Resampled.of(subject_keys[rows][self.is_mated])
+        self.non_mated = Resampled.of(subject_keys[rows][~self.is_mated])
 
     def outcomes(self, score: Floats, mate_rank: Floats) -> Outcomes:
         ranks = np.fmax(mate_rank[self.rows], 0).astype(np.int64)  # An empty rank becomes 0.
