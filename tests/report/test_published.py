@@ -65,6 +65,7 @@ def test_mfad_stands_beside_table_2(tmp_path):
         {"protocol.subject_share": 0.5},
         {"protocol.train_condition": "original"},
         {"mlp.features": "log"},
+        {"trainer.max_epochs": 2},
         {"finetune": "bn"},
         {"simulated": True},
     ],

@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 
 from osrank.report.blocks import Chart, Table
 from osrank.report.build import build_report
+from osrank.results.table import load_results
 from tests.report.reading import blocks, entries, lead, names, prose, table
 from tests.report.sweeps import grid, save_sweep
 
@@ -109,6 +110,28 @@ def test_another_decider_is_split_only_by_the_setting_that_moves_it(tmp_path):
 
     found = ranked(build_report([save_sweep(tmp_path, cells, skills=skills)]))
     assert found == {"NAC (conditions=blur)", "NAC (conditions=none)"}
+
+
+def test_a_setting_that_a_decider_interpolates_is_one_factor(tmp_path):
+    cells = [{"nac.k": k, "decider.gap.scorer.k": k} for k in (2, 4)]
+
+    def own(settings):
+        return traits({"gap": {"settings": {"scorer.k": settings["nac.k"]}}})
+
+    report = build_report([save_sweep(tmp_path, cells, skills={"gap": 3}, traits=own)])
+    assert ranked(report) == {"Gap (k=2)", "Gap (k=4)"}
+    assert "by-nac.k" in names(report, Chart)
+
+
+def test_a_callback_that_only_some_cells_have_splits_what_it_moves(tmp_path):
+    stopping = {"callbacks.stop._target_": "lab.Stop", "callbacks.stop.patience": 3}
+
+    def skills(settings):
+        return {"rank_mlp": 2 + settings.get("callbacks.stop.patience", 0), "nac": 2}
+
+    report = build_report([save_sweep(tmp_path, [{}, stopping], skills=skills)])
+    assert ranked(report) == {"Rank MLP", "Rank MLP (stop=lab.Stop)", "NAC"}
+    assert load_results(tmp_path).table["callbacks.stop._target_"].count() == 2
 
 
 def test_deciders_in_cells_of_their_own_are_ranked_together(tmp_path):

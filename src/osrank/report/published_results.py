@@ -76,6 +76,10 @@ _MLP_SETTINGS: dict[str, tuple[object, ...]] = {
     "mlp.batch_size": (32,),
     "mlp.epochs": (20,),
     "mlp.folds": (10,),
+    "trainer.max_epochs": (None, 20),
+    "trainer.max_steps": (-1,),
+    "trainer.gradient_clip_val": (None,),
+    "callbacks.early_stopping._target_": (None,),
 }
 
 

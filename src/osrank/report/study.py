@@ -191,7 +191,10 @@ def swept_factors(plan: Sequence[PlannedCell], words: Sequence[Mapping[str, str]
     factors = [
         factor
         for factor in (*LABEL_FACTORS, *varied_settings(plan))
-        if len({cell.get(factor) for cell in words} - {None}) > 1
+        if len(
+            {cell.get(factor) for cell in words if factor in cell or _group(factor) == "callbacks"}
+        )
+        > 1
     ]
     # Cells that still look alike can differ in a setting that only some of them have. A decider's
     # own settings are compared only among the cells that run it.
@@ -219,7 +222,7 @@ def _bearing_on(decider: str, factors: list[str], cells: list[Cell]) -> list[str
         outcomes = ((cell.levels(others), _outcome(cell.result, decider)) for cell in cells)
         if all(seen.setdefault(levels, outcome) == outcome for levels, outcome in outcomes):
             kept = others
-    return [factor for factor in kept if _is_of_method(factor)]
+    return [factor for factor in factors if factor in kept and _is_of_method(factor)]
 
 
 def _is_own(factor: str, decider: str, cells: list[Cell]) -> bool:

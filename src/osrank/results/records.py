@@ -9,13 +9,13 @@ from osrank.results.migration import traits_by_name
 
 FORMAT = 1
 LABELS = ("dataset", "group", "condition", "matcher", "seed", "protocol", "finetune")
-CODE = "code"  # in a result's provenance: a digest of the source and libraries that computed it
+CODE = "code"  # The key, in a result's provenance, of a digest of the source and libraries.
 
 
 class PlannedCell(BaseModel):
-    id: str  # its folder under `cells/`; changes with any setting that can change a result
-    labels: dict[str, str | int]  # one value for each of LABELS
-    settings: dict[str, Any]  # flat, such as {"mlp.dropout": 0.1}
+    id: str  # Its folder under `cells/`. Any setting that can change a result changes it.
+    labels: dict[str, str | int]  # One value for each of LABELS.
+    settings: dict[str, Any]  # Flat, such as {"mlp.dropout": 0.1}.
 
     def title(self, varied: Sequence[str] = ()) -> str:
         """Such as `morph aam blur adaface seed=0`, then the values of the `varied` settings."""
@@ -31,7 +31,7 @@ class Plan(BaseModel):
     """`sweep.json`: written before the first cell, so that a partial sweep shows as one."""
 
     format: int = FORMAT
-    name: str  # the `multirun=` option, or else the folder's name
+    name: str  # The `multirun=` option, or else the folder's name.
     cells: list[PlannedCell]
 
 
@@ -61,14 +61,14 @@ class CellResult(PlannedCell):
 
     format: int = FORMAT
     simulated: bool
-    inputs: str  # digest of the data, weights and code that were used
-    metrics: dict[str, dict[str, int | float | None]]  # by decider, then by column
+    inputs: str  # A digest of the data, weights and code that were used.
+    metrics: dict[str, dict[str, int | float | None]]  # By decider, then by column.
     traits: Traits
-    curves: dict[str, list[float]] = {}  # one value an epoch
-    dropped: dict[str, int] = {}  # by reason
-    notes: list[str] = []  # like `dropped`, free of subject and file names
-    provenance: dict[str, str] = {}  # versions and weight hashes
-    files: dict[str, str] = {}  # the SHA-256 of each file saved beside this one
+    curves: dict[str, list[float]] = {}  # Each has one value for each epoch.
+    dropped: dict[str, int] = {}  # By reason.
+    notes: list[str] = []  # Like `dropped`, these name no subject or file.
+    provenance: dict[str, str] = {}  # Versions and weight hashes.
+    files: dict[str, str] = {}  # The SHA-256 of each file saved beside this one.
 
     @model_validator(mode="before")
     @classmethod

@@ -87,7 +87,7 @@ class Sweep:
 
     folder: "SweepFolder"
     plan: Plan
-    results: list[CellResult]  # of the finished cells, in planned order
+    results: list[CellResult]  # Those of the finished cells, in planned order.
     unfinished: list[PlannedCell]
 
     @property
@@ -139,7 +139,7 @@ class SweepFolder:
         """Take the folder for `plan`. An earlier sweep's cells stay; its table and report go."""
         if (self.path / "sweep.json").exists():
             with suppress(DamagedResultError):
-                _read(Plan, self.path / "sweep.json")  # refuses a newer format
+                _read(Plan, self.path / "sweep.json")  # This refuses a newer format.
             for made in (self.table, self.report):
                 made.unlink(missing_ok=True)
         elif self.table.exists() or self.report.exists():

@@ -1,6 +1,7 @@
 """The table of a sweep's results, with a row for each cell and decider."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -76,19 +77,29 @@ def varied_settings(cells: Sequence[PlannedCell]) -> list[str]:
     """The settings that were swept, apart from those that the labels already show.
 
     A setting that merely follows from another choice was not swept. For example, `matcher.size`
-    and the aligner follow from the matcher, and a part's `_target_` follows from its `kind`.
+    and the aligner follow from the matcher, a part's `_target_` follows from its `kind`, and a
+    decider's config can interpolate `${nac.k}`.
     """
-    seen: dict[tuple[str, object], list[Any]] = {}
+    # Callbacks have no label, so one that only some cells have is told by its `_target_`.
+    keys = dict.fromkeys(key for cell in cells for key in cell.settings)
+    absent = {key: None for key in keys if re.fullmatch(r"callbacks\.[^.]+\._target_", key)}
+    first: dict[tuple[str, object], Any] = {}
+    changed = set()
     for cell in cells:
-        for key, value in cell.settings.items():
-            if key not in LABELS and key != "decider":
-                choice = cell.labels.get("matcher" if key == "align.kind" else key.split(".")[0])
-                if key.endswith("_target_"):
-                    choice = str(cell.settings.get(key.removesuffix("_target_") + "kind", choice))
-                values = seen.setdefault((key, choice), [value])
-                if len(values) == 1 and value != values[0]:
-                    values.append(value)
-    return list(dict.fromkeys(key for (key, _), values in seen.items() if len(values) > 1))
+        for key, value in (absent | cell.settings).items():
+            choice = cell.labels.get("matcher" if key == "align.kind" else key.split(".")[0])
+            if key.endswith("_target_"):
+                choice = str(cell.settings.get(key.removesuffix("_target_") + "kind", choice))
+            if first.setdefault((key, choice), value) != value:
+                changed.add(key)
+
+    def is_interpolated(key: str) -> bool:
+        having = [cell.settings for cell in cells if key in cell.settings]
+        others = (other for other in keys if not other.startswith("decider."))
+        return any(all(each.get(other) == each[key] for each in having) for other in others)
+
+    varied = (key for key in keys if key in changed and key not in (*LABELS, "decider"))
+    return [key for key in varied if not (key.startswith("decider.") and is_interpolated(key))]
 
 
 def _columns_and_rows(sweep: Sweep) -> tuple[list[str], list[list[object]]]:
