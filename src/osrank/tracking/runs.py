@@ -2,24 +2,28 @@
 
 import logging
 import os
+import shutil
 import socket
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
-from mlflow.entities import Metric, Param, Run
+from mlflow.entities import Metric, Param, Run, RunTag
 
 from osrank.core.hashing import digest
 from osrank.results.records import CellResult, PlannedCell
 from osrank.results.store import CONFIG, MODEL, CellFolder, Sweep
+from osrank.tracking.address import check_tags
+from osrank.tracking.rank_model import save_model
 from osrank.tracking.store import TrackingError, client_for, reaching
 
 log = logging.getLogger(__name__)
 
-_MAX_METRICS, _MAX_PARAMS, _MAX_PARAM_LENGTH = 800, 100, 6000  # MLflow's limits for one call
+_MAX_PARAM_LENGTH = 6000  # MLflow's limit
 _SHAREABLE = (CONFIG, MODEL)  # a cell's other files name subjects
 
 
@@ -32,6 +36,10 @@ class SweepTracking:
     name: str
     folder: Path
     varied: Sequence[str]  # the swept settings, which runs are named by
+    tags: Mapping[str, str] = field(default_factory=dict)  # the user's own, for every run
+
+    def __post_init__(self) -> None:
+        check_tags(self.tags)
 
     @contextmanager
     def cell_run(self, cell: PlannedCell) -> Iterator["CellRun"]:
@@ -44,20 +52,33 @@ class SweepTracking:
             run.end("FAILED" if isinstance(error, Exception) else "KILLED")
             raise
 
-    def log_missing(self, sweep: Sweep) -> None:
-        """Give a run to each finished cell that has none, such as one made with the server down."""
-        logged = {(run.data.tags["cell"], run.data.tags.get("inputs")) for run in self._finished()}
-        for result in sweep.results:
-            if (result.id, result.inputs) not in logged:
-                with self.cell_run(result) as run:
-                    run.finish(result, sweep.folder.cell(result.id))
-                if run.problem:
-                    raise run.problem
+    def log_missing(self, sweep: Sweep) -> list[Run]:
+        """Give a run to each finished cell that has none, such as one made with the server down.
 
-    def mark_superseded(self, sweep: Sweep) -> None:
-        """Rename the runs of cells that have since been done with other data, weights or code."""
+        Returns the runs that were there already, which get any tags that they lack.
+        """
+        runs = self._finished()
+        logged = {(run.data.tags["cell"], run.data.tags.get("inputs")): run for run in runs}
+        for result in sweep.results:
+            if earlier := logged.get((result.id, result.inputs)):
+                with reaching(self.uri):
+                    self.log(
+                        earlier.info.run_id, tags=self.tags.items() - earlier.data.tags.items()
+                    )
+                continue
+            with self.cell_run(result) as run:
+                run.finish(result, sweep.folder.cell(result.id))
+            if run.problem:
+                raise run.problem
+        return runs
+
+    def mark_superseded(self, sweep: Sweep, runs: list[Run] | None = None) -> None:
+        """Rename the runs of cells that have since been done with other data, weights or code.
+
+        Passing the `runs` from `log_missing` saves a search, which loads all their metrics.
+        """
         inputs = {result.id: result.inputs for result in sweep.results}
-        for run in self._finished():
+        for run in self._finished() if runs is None else runs:
             tags = run.data.tags
             if tags["cell"] in inputs and tags.get("inputs") != inputs[tags["cell"]]:
                 with reaching(self.uri):
@@ -100,6 +121,7 @@ class SweepTracking:
 
     def create_run(self, name: str, tags: Mapping[str, str]) -> str:
         common = {
+            **self.tags,
             "sweep": self.name,
             "sweep_id": self.sweep_id,
             "host": socket.gethostname(),
@@ -112,17 +134,18 @@ class SweepTracking:
     def log(
         self,
         run_id: str,
-        metrics: Sequence[tuple[str, float, int]] = (),
-        params: Sequence[tuple[str, object]] = (),
+        metrics: Iterable[tuple[str, float, int]] = (),
+        params: Iterable[tuple[str, object]] = (),
+        tags: Iterable[tuple[str, str]] = (),
     ) -> None:
-        client, now = client_for(self.uri), int(time.time() * 1000)
-        for start in range(0, len(metrics), _MAX_METRICS):
-            batch = metrics[start : start + _MAX_METRICS]
-            client.log_batch(run_id, [Metric(key, value, now, step) for key, value, step in batch])
-        for start in range(0, len(params), _MAX_PARAMS):
-            pairs = params[start : start + _MAX_PARAMS]
-            texts = [Param(key, str(value)[:_MAX_PARAM_LENGTH]) for key, value in pairs]
-            client.log_batch(run_id, params=texts)
+        """In one call, which MLflow's client splits if a server's limits need that."""
+        now = int(time.time() * 1000)
+        client_for(self.uri).log_batch(
+            run_id,
+            [Metric(key, value, now, step) for key, value, step in metrics],
+            [Param(key, str(value)[:_MAX_PARAM_LENGTH]) for key, value in params],
+            [RunTag(key, value) for key, value in tags],
+        )
 
     def _finished(self) -> list[Run]:
         own = f"tags.sweep_id = '{self.sweep_id}' AND tags.kind = 'cell'"
@@ -151,7 +174,7 @@ class CellRun:
         with self._attempt():
             tags = {"kind": "cell", "cell": cell.id}
             self.run_id = self.sweep.create_run(cell.title(self.sweep.varied), tags)
-            self.sweep.log(self.run_id, params=list((cell.settings | cell.labels).items()))
+            self.sweep.log(self.run_id, params=(cell.settings | cell.labels).items())
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
         self._log([(name, value, step) for name, value in metrics.items()])
@@ -168,14 +191,15 @@ class CellRun:
             for name, values in result.curves.items()
             for step, value in enumerate(values)
         ]
-        self._log(final + curves)
-        if not self.problem:
-            with self._attempt():
-                client = client_for(self.sweep.uri)
-                for name in sorted(result.files.keys() & _SHAREABLE):
-                    client.log_artifact(self.run_id, str(folder.path / name))
-                client.set_tag(self.run_id, "simulated", str(result.simulated).lower())
-                client.set_tag(self.run_id, "inputs", result.inputs)
+        if not self.problem:  # files first: MLflow loads the run's metrics to find their folder
+            with self._attempt(), TemporaryDirectory() as shared:
+                for name in result.files.keys() & _SHAREABLE:
+                    shutil.copyfile(folder.path / name, Path(shared, name))
+                if MODEL in result.files:
+                    save_model(folder.path / MODEL, Path(shared, "rank_mlp"))
+                client_for(self.sweep.uri).log_artifacts(self.run_id, shared)
+        tags = {"simulated": str(result.simulated).lower(), "inputs": result.inputs}
+        self._log(final + curves, tags.items())
         self.end("FINISHED")
 
     def end(self, status: str) -> None:
@@ -183,12 +207,14 @@ class CellRun:
             with self._attempt():
                 client_for(self.sweep.uri).set_terminated(self.run_id, status)
 
-    def _log(self, points: Sequence[tuple[str, float, int]]) -> None:
+    def _log(
+        self, points: Sequence[tuple[str, float, int]], tags: Iterable[tuple[str, str]] = ()
+    ) -> None:
         new = [point for point in points if (point[0], point[2]) not in self._logged]
         self._logged.update((name, step) for name, _, step in new)
         if not self.problem:
             with self._attempt():
-                self.sweep.log(self.run_id, metrics=new)
+                self.sweep.log(self.run_id, metrics=new, tags=tags)
 
     @contextmanager
     def _attempt(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -32,8 +33,9 @@ class TrackingError(OsrankError):
 @contextmanager
 def reaching(uri: str) -> Iterator[None]:
     """Turn any failure of the store into one line, which holds no password."""
+    gets_signals = threading.current_thread() is threading.main_thread()
     try:
-        with _uninterrupted() if sqlite_file(uri) else nullcontext():
+        with _uninterrupted() if sqlite_file(uri) and gets_signals else nullcontext():
             yield
     except (MlflowException, SQLAlchemyError, OSError) as error:
         cause: BaseException = error
