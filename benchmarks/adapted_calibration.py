@@ -12,10 +12,9 @@ import numpy as np
 from lfw_open_set import CONDITIONS, ENROLLED, MATCHER, Lfw, calibrate, print_row
 
 from osrank.core.arrays import Floats, Ints, unit
-from osrank.deciders.stranger_scores import StrangerScores
-from osrank.deciders.wrecks import wreck_vectors
-from osrank.matchers.loading import load_matcher
-from osrank.metrics.thresholds import decision_threshold
+from osrank.deciders.impostors import StrangerScores
+from osrank.deciders.quality_gate import unrecognisable_pictures
+from osrank.metrics.thresholds import allowed_errors, just_above
 from osrank.search.searches import Searches
 
 GALLERIES = {
@@ -31,6 +30,12 @@ HEAVY_DAMAGE = (
     *("blur_10", "blur_15", "blur_30", "downsample_12", "downsample_8", "downsample_4"),
     *("noise_120", "noise_255", "motion_80", "jpeg_1"),
 )
+
+
+def counted_threshold(strangers: Floats, fpir: float) -> float:
+    """The threshold from counting alone, with no fitted tail."""
+    place = allowed_errors(fpir, len(strangers) + 1)
+    return just_above(np.sort(strangers)[-place]) if place else np.nan
 
 
 def draw(lfw: Lfw, sizes: Sequence[int], random: np.random.Generator) -> Ints:
@@ -62,7 +67,7 @@ def by_size(lfw: Lfw, rounds: int) -> None:
             searches = [Searches.non_mated(gallery, each) for each in strangers.values()]
             cosine, _ = calibrate("cosine", views, largest_first)
             made = [*map(adapted.decide, searches), cosine.decide(searches[0])]
-            counted = made[-1].hits.score >= decision_threshold(cosine.trials.score, 0.01)
+            counted = made[-1].hits.score >= counted_threshold(cosine.trials.score, 0.01)
             return [*(each.accepted.mean() for each in made), counted.mean()]
 
         print_row(label, *repeated(rounds, trial))
@@ -100,7 +105,7 @@ def low_targets(lfw: Lfw, rounds: int) -> None:
             decider, gallery = calibrate("adapted", views, sizes, fpir=0.001)
             strangers = Searches.non_mated(gallery, lfw.vectors["original"][lfw.strangers])
             made, own = decider.decide(strangers), decider.trials.score
-            limits = made.threshold[0], decision_threshold(own, 0.001)
+            limits = made.threshold[0], counted_threshold(own, 0.001)
             limits += (StrangerScores(own).threshold(0.001),)
             return [np.nan if np.isnan(t) else np.mean(made.hits.score >= t) for t in limits]
 
@@ -129,14 +134,17 @@ def rank_classifier(lfw: Lfw, rounds: int) -> None:
 
 
 def damaged_faces(lfw: Lfw) -> None:
-    matcher = load_matcher(MATCHER, "cpu")
+    matcher = MATCHER.load("cpu")
     noise = np.random.default_rng(0).integers(0, 256, (60, 112, 112, 3), dtype=np.uint8)
     probes = lfw.views(lfw.probes) | lfw.embed(lfw.photo_probes[::16], HEAVY_DAMAGE)
     probes["random pixels"] = unit(matcher.embed(noise))
     probes["one colour"] = unit(matcher.embed(np.tile(noise[:, :1, :1], (1, 112, 112, 1))))
     views, sizes = lfw.views(lfw.gallery), [ENROLLED] * (len(lfw.gallery) // ENROLLED)
-    fits = [calibrate("adapted", views, sizes, wrecks=w) for w in (wreck_vectors(matcher), None)]
-    print("| Probes | undecided / accepted | the same without drawn wrecks |")
+    fits = [
+        calibrate("adapted", views, sizes, unrecognisable=w)
+        for w in (unit(matcher.embed(unrecognisable_pictures())), None)
+    ]
+    print("| Probes | undecided / accepted | the same without drawn pictures |")
     for name, vectors in probes.items():
         made = [decider.decide(Searches.non_mated(gallery, vectors)) for decider, gallery in fits]
         shares = ([np.isnan(each.threshold).mean(), each.accepted.mean()] for each in made)

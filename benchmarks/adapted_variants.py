@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from lfw_open_set import CONDITIONS, ENROLLED, SECOND_MATCHER, Lfw, Test, calibrate, print_row
+from scipy.special import softmax
 
 from osrank.core.arrays import Floats, Vectors, unit
-from osrank.deciders.conditions import Discriminant, restoring_map
+from osrank.deciders.adapted import linear_discriminant, restoring_map
+from osrank.search import BlindSearches
 from osrank.search.enrolled import Enrolled
-from osrank.search.hits import Hits
-from osrank.search.neighbours import nac
+from osrank.search.neighbours import Hits, nac
 
 Views = Mapping[str, Vectors]
 Compare = Callable[[Vectors], Floats]  # probes to scores, one for each subject
@@ -30,6 +31,11 @@ def by_subject(rows: Vectors) -> Vectors:
     return rows.reshape(-1, ENROLLED, rows.shape[1]).mean(axis=1)
 
 
+def posterior_of(views: Views) -> Compare:
+    state = linear_discriminant(list(views.values()))
+    return lambda probes: softmax(probes @ state["weights"] + state["bias"], axis=1)
+
+
 def per_condition(views: Views, restore: bool = False, whiten: float = 0) -> Compare:
     """A centred prototype for each condition, mixed by the probe's likely condition."""
     means = [view.mean(axis=0) for view in views.values()]
@@ -41,10 +47,10 @@ def per_condition(views: Views, restore: bool = False, whiten: float = 0) -> Com
         values, axes = np.linalg.eigh(spread)
         white = axes * (whiten * values / values.mean() + 1 - whiten) ** -0.5
         parts.append((mean, into @ white, unit(by_subject(centred[0] + rows @ into) @ white)))
-    discriminant = Discriminant.fitted(list(views.values()))
+    posterior = posterior_of(views)
 
     def compare(probes: Vectors) -> Floats:
-        shares = discriminant.posterior(probes).T[:, :, None]
+        shares = posterior(probes).T[:, :, None]
         each = (unit((probes - mean) @ into) @ prototypes.T for mean, into, prototypes in parts)
         return sum(share * scores for share, scores in zip(shares, each, strict=True))
 
@@ -59,8 +65,8 @@ def subject_normalised(views: Views) -> Compare:
         scores[np.arange(len(view)), np.arange(len(view)) // ENROLLED] = -1
         offsets.append(np.sort(scores, axis=0)[-40:].mean(axis=0))
     offsets = np.array(offsets) - np.mean(offsets, axis=1, keepdims=True)
-    discriminant = Discriminant.fitted(list(views.values()))
-    return lambda probes: compare(probes) - 0.5 * discriminant.posterior(probes) @ offsets
+    posterior = posterior_of(views)
+    return lambda probes: compare(probes) - 0.5 * posterior(probes) @ offsets
 
 
 def kernel_map(views: Views, share: float) -> Compare:
@@ -103,7 +109,7 @@ def search(compare: Compare, test: Test) -> Ranked:
 
 def product(name: str, views: Views, test: Test) -> Hits:
     decider, gallery = calibrate(name, views, [ENROLLED] * (len(views["original"]) // ENROLLED))
-    return decider.scorer.score(test.searches(gallery))
+    return BlindSearches.scored_by(decider.scorer.score, test.searches(gallery), decider.fitted)
 
 
 def ideas(lfw: Lfw) -> None:

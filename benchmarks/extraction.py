@@ -19,17 +19,16 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-from osrank.align.aligners import load_aligner
-from osrank.align.settings import AlignSettings, NoAlign, Yunet
-from osrank.align.warping import template_matrix
+from osrank.align import Aligner, NoAlign, Yunet
+from osrank.align.geometry import template_matrix
+from osrank.conditions import Blur, Condition, Downsample, Original
 from osrank.core.arrays import Pixels, Vectors, unit
 from osrank.core.hardware import thread_budget
 from osrank.core.records import Dataset, Sample
-from osrank.degrade.settings import Blur, Condition, Downsample, Original
-from osrank.embeddings.photos import PhotoVectors
-from osrank.embeddings.sources import open_photos
+from osrank.embedding import CachedPhotos, Embedder
+from osrank.embedding.photos import open_photos
 from osrank.files.images import FileImage
-from osrank.matchers.contract import MatcherInfo
+from osrank.matchers import MatcherInfo
 from osrank.matchers.settings import Onnx
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -38,7 +37,7 @@ DETECTOR = SHARED / "models/face_detection_yunet_2023mar.onnx"
 BATCHES = (1, 8, 32)  # the bare network runs at whichever is fastest
 
 
-def extract(paths: Sequence[Path], align: AlignSettings, conditions: list[Condition]) -> Vectors:
+def extract(paths: Sequence[Path], align: Aligner, conditions: list[Condition]) -> Vectors:
     """All that a run does: open the models, hash, screen, embed and fill an empty cache."""
     with tempfile.TemporaryDirectory() as cache:
         os.environ["OSRANK_CACHE"] = cache
@@ -152,9 +151,9 @@ class NumberedImage:
 
 
 class FreeMatcher:
-    info, input_size = MatcherInfo("free", "free"), 2
+    info = MatcherInfo("free", "free")
 
-    def check(self) -> None:
+    def build(self) -> None:
         pass
 
     def embed(self, crops: Pixels) -> Vectors:
@@ -167,7 +166,7 @@ def cache_alone(count: int) -> None:
         os.environ["OSRANK_CACHE"] = cache
         for state in ("cold", "warm"):
             start = time.process_time()
-            source = PhotoVectors(Dataset("tiny", samples), load_aligner(NoAlign()), FreeMatcher())
+            source = CachedPhotos(Dataset("tiny", samples), Embedder(NoAlign(), FreeMatcher()))
             source.vectors(source.screen(samples).samples, [Original()], 0)
             seconds = time.process_time() - start
             print(f"{count:,} images, {state}: {seconds:.1f} CPU s")

@@ -15,11 +15,12 @@ import numpy as np
 from startup import STACK
 
 from osrank import Gallery
-from osrank.align.settings import Yunet
+from osrank.align import Yunet
 from osrank.core.arrays import unit
 from osrank.core.hardware import thread_budget
 from osrank.core.records import ORIGINAL, Dataset, Sample
-from osrank.deciders.settings import AdaptedSettings
+from osrank.core.schema import AdaptedSettings
+from osrank.deciders.decider import copy_conditions
 from osrank.matchers.settings import Onnx
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -48,7 +49,7 @@ def simulated(first: int, count: int, per_subject: int) -> Dataset:
     clean = np.repeat(centres, per_subject, axis=0)
     clean += 0.7 * random.standard_normal(clean.shape, np.float32)
     views = {ORIGINAL: clean}
-    for seed, name in enumerate(AdaptedSettings().copies()):
+    for seed, name in enumerate(copy_conditions(AdaptedSettings().conditions)):
         drift = np.random.default_rng([1, seed]).standard_normal(WIDTH, np.float32)
         views[name] = clean + 0.6 * (drift + random.standard_normal(clean.shape, np.float32))
     numbers = range(first, first + len(clean))

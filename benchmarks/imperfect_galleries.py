@@ -14,25 +14,24 @@ import numpy as np
 from damage import DEVELOPMENT, HELD_OUT, damaged
 from lfw_open_set import ALIGN, CONDITIONS, ENROLLED, MATCHER, SECOND_MATCHER, SHARED, print_row
 
-from osrank.align.aligners import load_aligner
+from osrank.align import NoAlign
+from osrank.conditions import Original
 from osrank.core.arrays import Floats, Ints, Pixels, Vectors, lengths_of, unit
+from osrank.core.errors import UnusableImageError
+from osrank.core.hardware import in_threads
 from osrank.core.hashing import generator
 from osrank.core.records import ORIGINAL, Sample
-from osrank.deciders import label_audit
-from osrank.deciders.calibration import Calibrated
-from osrank.deciders.catalogue import build_decider
-from osrank.deciders.contract import Decisions, Training
+from osrank.core.schema import AdaptedSettings
+from osrank.deciders import Decider, label_audit
+from osrank.deciders.contract import Decisions, FitData
+from osrank.deciders.decider import copy_conditions
 from osrank.deciders.distortions import FACES, distorted_pictures, distortion_directions
 from osrank.deciders.image_quality import UNREADABLE, photo_damage
-from osrank.deciders.settings import AdaptedSettings, DeciderSettings
-from osrank.deciders.wrecks import wreck_vectors
-from osrank.degrade.settings import Original
-from osrank.embeddings.extraction import embed_crops
-from osrank.embeddings.threads import in_threads
-from osrank.files.images import FileImage
-from osrank.gallery.photos import find_faces
-from osrank.matchers.loading import load_matcher
-from osrank.matchers.settings import MatcherSettings, Sface
+from osrank.deciders.quality_gate import unrecognisable_pictures
+from osrank.embedding import Embedder
+from osrank.embedding.embedder import find_faces
+from osrank.matchers import Matcher
+from osrank.matchers.settings import Sface
 from osrank.search.enrolled import Enrolled
 from osrank.search.searches import Searches
 
@@ -57,11 +56,12 @@ Views = dict[str, Vectors]  # unnormalised, by condition
 
 @cache
 def crops(*photos: Path) -> list[Pixels]:
-    aligner = load_aligner(ALIGN)
-
     def central(photo: Path) -> list[Pixels]:
-        image, faces = find_faces(Sample("", "", FileImage(photo)), aligner, "central")
-        return [aligner.crop(image, face) for face in faces]
+        try:
+            image, faces, _ = find_faces(ALIGN, photo.read_bytes(), Sample("", ""), "central")
+        except UnusableImageError:
+            return []
+        return [ALIGN.crop(image, face) for face in faces]
 
     return [crop for found in in_threads(central, photos) for crop in found]
 
@@ -69,9 +69,9 @@ def crops(*photos: Path) -> list[Pixels]:
 class Faces:
     """One matcher's vectors."""
 
-    def __init__(self, name: str, settings: MatcherSettings, keep: Path | None) -> None:
-        self.name, self.keep, self.matcher = name, keep, load_matcher(settings, "cpu")
-        self.wrecks = wreck_vectors(self.matcher)
+    def __init__(self, name: str, settings: Matcher, keep: Path | None) -> None:
+        self.name, self.keep, self.matcher = name, keep, settings.load("cpu")
+        self.unrecognisable = unit(self.matcher.embed(unrecognisable_pictures()))
         firsts = [photo for album in ALBUMS for photo in album[:ENROLLED]]
         others = [photo for album in ALBUMS for photo in album[ENROLLED:]]
         pictures = distorted_pictures(crops(*(album[0] for album in ALBUMS[:FACES])))
@@ -89,9 +89,11 @@ class Faces:
         if path and path.exists():
             return dict(np.load(path))
         random, conditions = generator(name, kind), {ORIGINAL: Original()}
-        conditions |= AdaptedSettings().copies()
+        conditions |= copy_conditions(AdaptedSettings().conditions)
         pixels = [damaged(crop, kind, random) if kind else crop for crop in crops(*photos)]
-        made = embed_crops(self.matcher, pixels, [conditions[v] for v in views], [0] * len(pixels))
+        made = Embedder(NoAlign(), self.matcher).embed(
+            pixels, [conditions[v] for v in views], [0] * len(pixels)
+        )
         if path:
             np.savez(path, **dict(zip(views, made, strict=True)))
         return dict(zip(views, made, strict=True))
@@ -124,18 +126,16 @@ class Trial:
         views = {name: unit(view[order]) for name, view in self.views.items()}
         lengths = {name: lengths_of(view[order]) for name, view in self.views.items()}
         self.gallery = Enrolled(views.pop(ORIGINAL), sizes, copies=views, lengths=lengths)
-        decider = build_decider("adapted", DeciderSettings(), labelled=False)
-        assert isinstance(decider, Calibrated)
         everyone, extra = (
             np.ones(len(sizes), bool),
             {} if strangers is None else {ORIGINAL: strangers},
         )
-        references = {"wrecks": self.faces.wrecks, "distortions": self.faces.distortions}
-        training = Training(
-            self.gallery, everyone, everyone, 0.01, 0, strangers=extra, **references
-        )
-        decider.fit(training)
-        self.decider = decider
+        references = {
+            "unrecognisable": self.faces.unrecognisable,
+            "distortions": self.faces.distortions,
+        }
+        training = FitData(self.gallery, everyone, everyone, 0.01, 0, strangers=extra, **references)
+        self.decider = Decider.option("adapted").fit(training)
         return self
 
     def ask(self, vectors: Vectors) -> Decisions:

@@ -16,7 +16,6 @@ import torch
 
 from osrank.core.arrays import Pixels, Vectors
 from osrank.core.hardware import thread_budget
-from osrank.matchers.loading import load_matcher
 from osrank.matchers.networks import ir
 from osrank.matchers.settings import Adaface
 
@@ -53,7 +52,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.safetensors"
         safetensors.torch.save_file(network.state_dict(prefix="model.net."), path)
-        matcher = load_matcher(Adaface(weights=path), "cpu")
+        matcher = Adaface(weights=path).load("cpu")
         matcher.check()
 
     crops = np.random.default_rng(0).integers(256, size=(arguments.crops, 112, 112, 3), dtype="u1")

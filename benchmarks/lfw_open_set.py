@@ -8,21 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
-from osrank.align.settings import Yunet
+from osrank.align import Yunet
+from osrank.conditions import Original
 from osrank.core.arrays import Ints, Mask, Vectors, unit
 from osrank.core.records import ORIGINAL, Dataset, Sample
+from osrank.deciders import Decider, TargetFpir
 from osrank.deciders.calibration import Calibrated
-from osrank.deciders.catalogue import build_decider
-from osrank.deciders.contract import Training
-from osrank.deciders.settings import AdaptedSettings, DeciderSettings
-from osrank.degrade.settings import Original
-from osrank.embeddings.photos import PhotoVectors
-from osrank.embeddings.sources import open_photos
+from osrank.deciders.contract import FitData
+from osrank.deciders.decider import copy_conditions
+from osrank.embedding import CachedPhotos
+from osrank.embedding.photos import open_photos
 from osrank.files.images import FileImage
-from osrank.matchers.settings import MatcherSettings, Mobilefacenet, Onnx
+from osrank.matchers import Matcher
+from osrank.matchers.settings import Mobilefacenet, Onnx
 from osrank.metrics.rates import Outcomes, dir_at_far
 from osrank.search.enrolled import NOBODY, Enrolled
-from osrank.search.hits import Hits
+from osrank.search.neighbours import Hits
 from osrank.search.searches import Probes, Searches
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -36,7 +37,7 @@ ENROLLED = 4
 class Lfw:
     """Rows of the saved embeddings. Subjects are numbered in name order."""
 
-    def __init__(self, matcher: MatcherSettings = MATCHER) -> None:
+    def __init__(self, matcher: Matcher = MATCHER) -> None:
         self.matcher = matcher  # of the photos
         saved = {name: np.load(SHARED / f"lfw/embeddings/{name}.npz") for name in CONDITIONS}
         self.raw = {name: file["embedding"].astype(np.float32) for name, file in saved.items()}
@@ -79,7 +80,7 @@ class Lfw:
 
     def embed(self, rows: Ints, names: Sequence[str]) -> dict[str, Vectors]:
         """From the photos, through osrank's cache."""
-        copies = AdaptedSettings(conditions=tuple(set(names) - {ORIGINAL})).copies()
+        copies = copy_conditions(tuple(set(names) - {ORIGINAL}))
         conditions = [copies.get(name, Original()) for name in names]
         vectors = self._source.vectors([self._samples[row] for row in rows], conditions, 0)
         return dict(zip(names, map(unit, vectors), strict=True))
@@ -94,7 +95,7 @@ class Lfw:
         }
 
     @cached_property
-    def _source(self) -> PhotoVectors:
+    def _source(self) -> CachedPhotos:
         return open_photos(Dataset("lfw", list(self._samples.values())), self.matcher, ALIGN, "cpu")
 
 
@@ -121,14 +122,16 @@ def calibrate(
     views: Mapping[str, Vectors],
     sizes: Sequence[int],
     groups: Sequence[str] = (),
-    wrecks: Vectors | None = None,
+    unrecognisable: Vectors | None = None,
     fpir: float = 0.01,
 ) -> tuple[Calibrated, Enrolled]:
     copies = {each: view for each, view in views.items() if each != ORIGINAL}
     gallery = Enrolled(views[ORIGINAL], np.array(sizes), groups, copies)
-    settings = DeciderSettings(adapted=AdaptedSettings(conditions=tuple(copies)))
-    decider, everyone = build_decider(name, settings, labelled=False), np.ones(len(sizes), bool)
-    decider.fit(Training(gallery, everyone, everyone, fpir, seed=0, wrecks=wrecks))
+    scorer = Decider.option(name, adapted={"conditions": list(copies)}).scorer
+    everyone = np.ones(len(sizes), bool)
+    decider = TargetFpir().fit(
+        scorer, FitData(gallery, everyone, everyone, fpir, seed=0, unrecognisable=unrecognisable)
+    )
     return decider, gallery
 
 

@@ -10,24 +10,20 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import psutil
 
-from osrank.cli.config import load_settings
 from osrank.core.arrays import unit
-from osrank.datamodules.embeddings import EmbeddingDataModule
-from osrank.deciders.catalogue import build_decider
-from osrank.deciders.contract import Training
-from osrank.experiments.cell import Cell
-from osrank.experiments.cohort import draw_cohort
-from osrank.experiments.identity import plan_cell
-from osrank.experiments.inputs import Inputs
+from osrank.deciders.contract import FitData
+from osrank.experiment.cell import Cell
+from osrank.experiment.inputs import Inputs
 from osrank.report.build import write_report
 from osrank.results.records import Plan
 from osrank.results.store import SweepFolder
 from osrank.search.ranks import rank_images
+from osrank.sweep.composing import load_settings
+from osrank.training.datamodules import EmbeddingDataModule
 
 WIDTH, PER_SUBJECT, PROBES, KNOWN = 128, 5, 2000, 1000
 
@@ -64,29 +60,27 @@ def measure(folder: Path, images: int) -> None:
     with stage("reading three conditions; duplicates"):
         inputs.screened(settings)
     with stage("curation: drawing and laying out the gallery"):
-        (trial,) = draw_cohort(settings, inputs).trials
-        copies = settings.adapted.copies()
+        (trial,) = inputs.split(settings).trials
+        copies = settings.copies
         module = EmbeddingDataModule(
             inputs.source(settings), trial, settings.condition, copies, 0, "cpu"
         )
-        module.prepare_data()
         module.setup()
     probes, gallery = module.probes, module.probes.gallery
     with stage(f"curation: ranks of {PROBES:,} probes"):
         rank_images(probes.vectors[:PROBES], gallery, probes.own[:PROBES])
     with stage("fitting and calibrating adapted"):
         everyone = np.ones(len(gallery.sizes), bool)
-        training = Training(gallery, everyone, everyone, fpir=0.01, seed=0)
-        build_decider("adapted", settings, labelled=False).fit(training)
+        training = FitData(gallery, everyone, everyone, fpir=0.01, seed=0)
+        settings.deciders["adapted"].fit(training)
     del module, probes, gallery, training, trial
 
     share = KNOWN * PER_SUBJECT / images
     open_set = ["protocol=openset", f"protocol.known_share={share:f}", "decider=fusion,nac"]
     settings, sweep = load_settings([*data, *open_set]), SweepFolder(folder / "sweep")
     with stage(f"a cell: every image against {KNOWN:,} subjects"):
-        untracked = SimpleNamespace(log_metrics=print)
-        result, files = Cell(settings, inputs, sweep.path, untracked).run()
-        sweep.start(Plan(name="scale", cells=[plan_cell(settings)]))
+        result, files = Cell(settings, inputs, sweep.path).run()
+        sweep.start(Plan(name="scale", cells=[settings.planned()]))
         sweep.cell(result.id).save(result, files)
     del files, inputs
     with stage("its report"):

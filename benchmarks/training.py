@@ -12,8 +12,8 @@ import warnings
 import numpy as np
 import torch
 
+from osrank.core.schema import MlpSettings
 from osrank.training.rank_mlp import train_rank_mlp
-from osrank.training.settings import MlpSettings
 
 FULL_SIZE = 7200
 

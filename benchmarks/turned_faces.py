@@ -12,10 +12,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from osrank.align.aligners import Aligner, load_aligner
-from osrank.align.faces import central
-from osrank.align.settings import Yunet
-from osrank.align.warping import resize, roll
+from osrank.align import Yunet, central
+from osrank.align.aligners import Aligner
+from osrank.align.geometry import resize, roll
 from osrank.align.yunet import HUB_FILE
 from osrank.core.arrays import Floats, Pixels
 from osrank.files.images import decode_image
@@ -66,7 +65,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path)
     shared = parser.parse_args().shared
-    aligner = load_aligner(Yunet(weights=shared / "models" / HUB_FILE))
+    aligner = Yunet(weights=shared / "models" / HUB_FILE)
     print("Photos", *ANGLES, sep=" | ")
     for name, images in kinds(shared):
         shares = (share_upright(aligner, images, angle) for angle in ANGLES)

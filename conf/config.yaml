@@ -7,15 +7,19 @@ defaults:
   - protocol: inout
   - finetune: none
   - dataset: simulated
+  - decider: [] # one or several; none means every decider that the data allows
+  - trainer: default
+  - callbacks: none
   - optional experiment: null # your own overlay, found through --config-dir
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 group: all # keeps the probes and the gallery within one demographic group
-decider: [] # one name or several; empty means every decider that the data allows
 seed: 0
 device: auto # cpu, cuda, or a GPU if there is one
 out: null # the results folder; null is a new one under outputs/
+as_gallery: false # true gives every calibrated decider a gallery's checks of photo quality
+objective: null # with hydra/sweeper=optuna, the decider whose val_accuracy is maximised
 
 # A file for each matcher, where a sweep covers several. matcher.weights comes first.
 weights:
@@ -30,7 +34,7 @@ weights:
   sface: null
   onnx: null
 
-false_match_rate: 0.0001 # over single pairs; sets max_score, fusion and caface as in paper 1
+false_match_rate: 0.0001 # over single pairs; sets max_score, fusion and caface as in Bhatta et al.
 
 mlp:
   hidden: 16 # units in each of the two hidden layers
@@ -53,6 +57,7 @@ tracking:
   # A SQLite file, or the http(s) address of an MLflow server.
   uri: ${oc.env:OSRANK_TRACKING_URI,"sqlite:///outputs/mlflow.db"}
   experiment: osrank
+  tags: {} # your own, for every run: +tracking.tags.owner=ada
 
 hydra:
   output_subdir: null # each cell saves its own resolved config

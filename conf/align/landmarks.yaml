@@ -1,2 +1,2 @@
 # Warp the dataset's own five landmarks to the ArcFace template.
-kind: landmarks
+_target_: osrank.align.Landmarks

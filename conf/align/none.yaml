@@ -1,2 +1,2 @@
 # The images are ready crops.
-kind: none
+_target_: osrank.align.NoAlign

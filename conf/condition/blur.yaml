@@ -1,3 +1,3 @@
 # Gaussian blur of the 224-pixel crop.
-kind: blur
-sigma: 5.0  # in pixels; the kernel spans four sigma each way, so 41 pixels here
+_target_: osrank.conditions.Blur
+sigma: 5.0 # in pixels; the kernel spans four sigma each way, so 41 pixels here

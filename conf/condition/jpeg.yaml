@@ -1,3 +1,3 @@
 # JPEG compression of the 224-pixel crop.
-kind: jpeg
-quality: 10  # 1 to 100
+_target_: osrank.conditions.Jpeg
+quality: 10 # 1 to 100

@@ -1,3 +1,3 @@
 # A straight smear of the 224-pixel crop, in a random direction.
-kind: motion
-length: 15  # in pixels
+_target_: osrank.conditions.Motion
+length: 15 # in pixels

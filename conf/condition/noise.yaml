@@ -1,3 +1,3 @@
 # Gaussian sensor noise on the 224-pixel crop.
-kind: noise
-sigma: 40.0  # in grey levels of 255
+_target_: osrank.conditions.Noise
+sigma: 40.0 # in grey levels of 255

@@ -1,2 +1,2 @@
 # Probes as photographed.
-kind: original
+_target_: osrank.conditions.Original

@@ -1,3 +1,6 @@
-# Real photos, chosen by the dataset's condition column and never enrolled.
-kind: captured
-name: sunglasses  # the value in that column
+# Real photos that the dataset labels sunglasses.
+defaults:
+  - captured
+  - _self_
+
+name: sunglasses

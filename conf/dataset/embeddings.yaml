@@ -3,9 +3,9 @@ defaults:
   - override /matcher@_global_.matcher: saved
   - _self_
 
-kind: embeddings
+_target_: osrank.datasets.Embeddings
 path: ???
-name: embeddings # what results call this dataset
+name: null # what results call this dataset; null is the name of this file
 labels: null # a list or table that names the rows, or adds their groups and dates
 array: null # the array or column with the vectors, where several could be
 add_flipped: false # add the mirror image's vector: embs_f, or each row's second half

@@ -1,7 +1,9 @@
 # A folder of photos for each subject.
-kind: folders
+defaults:
+  - /common/photos@_here_
+  - _self_
+
+_target_: osrank.datasets.Folders
 root: ???
-name: folders # what results call this dataset
+name: null # what results call this dataset; null is the name of this file
 subject_from: folder # or from file names: auto, first_underscore, last_underscore or whole_name
-crops: null # a folder of ready crops, as img2pose writes it, used in place of the photos
-landmarks: null # a table of five points for each photo, for align=landmarks

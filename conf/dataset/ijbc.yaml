@@ -1,3 +1,3 @@
 # IJB-C in InsightFace's package: loose_crop/ and meta/, with the 1:N lists.
-kind: ijbc
+_target_: osrank.datasets.Ijbc
 root: ???

@@ -1,7 +1,11 @@
 # Any photos, listed in a table with the columns path and subject.
-kind: manifest
+defaults:
+  - /common/photos@_here_
+  - _self_
+
+_target_: osrank.datasets.Manifest
 path: ???
-name: manifest # what results call this dataset
+name: null # what results call this dataset; null is the name of this file
 root: null # where relative paths start; null is the manifest's folder
 columns: # your own headings, where they differ; a landmark takes +dataset.columns.x1=NAME
   path: null
@@ -12,5 +16,3 @@ columns: # your own headings, where they differ; a landmark takes +dataset.colum
   condition: null
   role: null
 date_order: auto # dmy, mdy or ymd, where the dates alone cannot tell
-crops: null # a folder of ready crops, as img2pose writes it, used in place of the photos
-landmarks: null # a table of five points for each photo, for align=landmarks

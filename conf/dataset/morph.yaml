@@ -1,7 +1,9 @@
 # MORPH as shipped: its CSV table and its photos, in groups aam, aaf, cm and cf.
-kind: morph
+defaults:
+  - /common/photos@_here_
+  - _self_
+
+_target_: osrank.datasets.Morph
 root: ???
 table: null # the CSV; null finds it under root
 date_order: auto # dmy, mdy or ymd, where the dates alone cannot tell
-crops: null # a folder of ready crops, as img2pose writes it, used in place of the photos
-landmarks: null # a table of five points for each photo, for align=landmarks

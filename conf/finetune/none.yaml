@@ -1,2 +1,2 @@
 # The matcher as it was released.
-kind: none
+_target_: osrank.training.settings.NoTuning

@@ -1,8 +1,7 @@
 # CAFace's own backbone, with the network that fuses a subject's images.
-kind: caface
-name: null # what results call it; null is the matcher's own name
+defaults:
+  - /common/pytorch@_here_
+  - _self_
+
+_target_: osrank.matchers.Caface
 weights: null # CAFace_AdaFaceWebFace4M.ckpt from mk-minchul/caface
-training_set: null # what the weights were trained on, if not the usual set
-mirror: false # average the outputs for each crop and its mirror image
-half: false # half precision, on a GPU
-tuned: null # a file of changes saved by fine-tuning these weights

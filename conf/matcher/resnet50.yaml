@@ -1,8 +1,7 @@
-# Paper 2's ResNet-50, trained on detector boxes, so align=box is its default.
-kind: resnet50
-name: null # what results call it; null is the matcher's own name
+# Park et al.'s ResNet-50, trained on detector boxes, so align=box is its default.
+defaults:
+  - /common/pytorch@_here_
+  - _self_
+
+_target_: osrank.matchers.Resnet50
 weights: null # the .chkpt file from 1ho0jin1/OSFI-by-FineTuning
-training_set: null # what the weights were trained on, if not the usual set
-mirror: false # average the outputs for each crop and its mirror image
-half: false # half precision, on a GPU
-tuned: null # a file of changes saved by fine-tuning these weights

@@ -1,3 +1,6 @@
 # No network: the dataset holds the vectors.
-kind: saved
-name: saved # a label for whatever made them
+defaults:
+  - /common/matcher@_here_
+  - _self_
+
+_target_: osrank.matchers.Saved

@@ -1,4 +1,6 @@
 # Simulated vectors of a strong matcher.
-kind: simulated
-name: sim_strong # must start with "sim"
-quality: 0.85 # above 0, up to 1
+defaults:
+  - simulated
+  - _self_
+
+quality: 0.85

@@ -1,3 +1,6 @@
 # IJB-C's own 1:N protocol: pooled templates, with G1 and G2 searched apart and averaged.
-kind: ijbc
-fpir: 0.01 # the target of every threshold
+defaults:
+  - /common/protocol@_here_
+  - _self_
+
+_target_: osrank.protocols.Ijbc

@@ -18,14 +18,35 @@ os.environ.update(
 
 if TYPE_CHECKING:
     from osrank.core.errors import OsrankError
+    from osrank.experiment.cell import load_decider
     from osrank.gallery.gallery import Gallery
+    from osrank.results.table import load_results
+    from osrank.sweep.running import run
+    from osrank.training.datamodules import RankDataModule
+    from osrank.training.rank_mlp import RankMLP
 
-__all__ = ["Gallery", "OsrankError"]
-_HOMES = {"Gallery": "osrank.gallery.gallery", "OsrankError": "osrank.core.errors"}
+__all__ = [
+    "Gallery",
+    "OsrankError",
+    "RankDataModule",
+    "RankMLP",
+    "load_decider",
+    "load_results",
+    "run",
+]
+_HOMES = {
+    "Gallery": "gallery.gallery",
+    "OsrankError": "core.errors",
+    "RankDataModule": "training.datamodules",
+    "RankMLP": "training.rank_mlp",
+    "load_decider": "experiment.cell",
+    "load_results": "results.table",
+    "run": "sweep.running",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import the public names on first use, so that the command starts quickly."""
     if name not in _HOMES:
         raise AttributeError(f"module 'osrank' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"osrank.{_HOMES[name]}"), name)

@@ -4,10 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from osrank.align.aligners import load_aligner
-from osrank.align.faces import Face, central, largest
-from osrank.align.settings import Landmarks, NoAlign
-from osrank.align.warping import TEMPLATE, cut_box, similarity, warp_to_template
+from osrank.align import Face, Landmarks, NoAlign, central, largest
+from osrank.align.geometry import TEMPLATE, cut_box, similarity, warp_to_template
 
 POINTS = np.array([(105, 110), (147, 108), (127, 135), (110, 158), (145, 157)], float)
 
@@ -81,14 +79,14 @@ def test_a_box_has_its_margin_and_stops_at_the_edge():
 )
 def test_unusable_landmarks_give_no_face(points):
     landmarks = None if points is None else tuple(np.ravel(points))
-    image, aligner = np.zeros((250, 250, 3), np.uint8), load_aligner(Landmarks())
+    image, aligner = np.zeros((250, 250, 3), np.uint8), Landmarks()
     assert aligner.find(image, landmarks) == []
     assert len(aligner.find(image, tuple(POINTS.ravel()))) == 1
 
 
 def test_ready_crops_are_only_squared_and_capped():
     def crop(image):
-        aligner = load_aligner(NoAlign())
+        aligner = NoAlign()
         return aligner.crop(image, *aligner.find(image))
 
     image = np.random.default_rng(0).integers(1, 256, size=(448, 448, 3), dtype=np.uint8)

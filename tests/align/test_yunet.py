@@ -6,11 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
-from osrank.align import yunet
-from osrank.align.aligners import load_aligner
-from osrank.align.faces import central, largest
-from osrank.align.settings import Box, Yunet
-from osrank.align.warping import roll
+from osrank.align import Box, Yunet, central, largest, yunet
+from osrank.align.geometry import roll
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import file_digest
 from osrank.files.images import decode_image
@@ -25,7 +22,7 @@ def weights(shared):
 
 @pytest.fixture(scope="module")
 def aligner(weights):
-    return load_aligner(Yunet(weights=weights))
+    return Yunet(weights=weights)
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +73,7 @@ def test_threads_and_changing_sizes_change_nothing(aligner, weights, photos):
     ]
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(aligner.find, images))
-    assert together == [load_aligner(Yunet(weights=weights)).find(image) for image in images]
+    assert together == [Yunet(weights=weights).find(image) for image in images]
 
 
 @pytest.mark.parametrize("margin", [0, 55], ids=["portrait", "close-up"])
@@ -136,7 +133,7 @@ def test_a_box_is_cut_upright(weights, photos, angle, times):
         crop = box.crop(image, central_face(box, image))
         return cv2.resize(crop, (14, 14), interpolation=cv2.INTER_AREA).mean(axis=2).ravel()
 
-    box = load_aligner(Box(weights=weights))
+    box = Box(weights=weights)
     images = [enlarged(image, times) for image, _ in photos[:6]]
     likeness = [np.corrcoef(grey(each), grey(turned(each, angle)[0]))[0, 1] for each in images]
     assert np.mean(likeness) > 0.7
@@ -154,14 +151,14 @@ def test_a_far_face_is_chosen_only_among_its_like(aligner, photos):
 
 def test_a_close_up_is_found_beside_a_far_face_at_a_large_max_side(weights, photos):
     image = scene((photos[0][0], 2900, 0, 0), (photos[1][0], 200, 3500, 200))
-    faces = load_aligner(Yunet(weights=weights, max_side=1400)).find(image)
+    faces = Yunet(weights=weights, max_side=1400).find(image)
     assert sorted(face.size > 1500 for face in faces) == [False, True]
 
 
 def test_an_upright_photo_is_scanned_about_once(aligner, photos, monkeypatch):
-    pixels, scan = [], yunet.Network.scan
+    pixels, scan = [], yunet.Detector.scan
     monkeypatch.setattr(
-        yunet.Network,
+        yunet.Detector,
         "scan",
         lambda self, view: pixels.append(view.pixels.size) or scan(self, view),
     )
@@ -181,8 +178,8 @@ def test_a_blank_image_of_any_shape_has_no_face(aligner, shape):
 
 
 def test_box_and_template_share_detections_but_not_crops(aligner, weights, photos):
-    box, wide = (load_aligner(Box(weights=weights, margin=margin)) for margin in (0.1, 0.3))
-    strict = load_aligner(Yunet(weights=weights, threshold=0.9))
+    box, wide = (Box(weights=weights, margin=margin) for margin in (0.1, 0.3))
+    strict = Yunet(weights=weights, threshold=0.9)
     assert aligner.finding == box.finding == wide.finding != strict.finding
     assert len({each.fingerprint for each in (aligner, box, wide, strict)}) == 4
     image = photos[0][0]
@@ -192,7 +189,7 @@ def test_box_and_template_share_detections_but_not_crops(aligner, weights, photo
 def test_the_hub_is_asked_late_and_for_the_known_hash(aligner, weights, photos, monkeypatch):
     asked = []
     monkeypatch.setattr(yunet, "hub_file", lambda *request: asked.append(request) or weights)
-    from_hub = load_aligner(Yunet())
+    from_hub = Yunet()
     assert (from_hub.fingerprint, asked) == (aligner.fingerprint, [])
     assert from_hub.find(photos[0][0]) == aligner.find(photos[0][0])
     assert asked == [("opencv/face_detection_yunet", weights.name, file_digest(weights))]
@@ -206,5 +203,5 @@ def test_wrong_weights_give_one_line(kind, weights, tmp_path, capfd):
     elif kind != "absent":
         path.write_bytes(weights.read_bytes()[: 100_000 * (kind == "truncated")])
     with pytest.raises(OsrankError, match=r"set align\.weights"):
-        load_aligner(Yunet(weights=path)).check()
+        Yunet(weights=path).check()
     assert capfd.readouterr().err == ""

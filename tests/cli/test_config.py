@@ -3,41 +3,39 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
-from osrank.cli.config import load_settings, open_hydra
-from osrank.cli.grids import expand_all, split_request
-from osrank.cli.home import HOME
 from osrank.core.errors import OsrankError
-from osrank.deciders.settings import DeciderSettings
-from osrank.experiments.identity import plan_cell
-from osrank.experiments.settings import TrackingSettings
+from osrank.core.options import BUILT_IN, HOME, Options
+from osrank.core.parts import locate
+from osrank.core.schema import DeciderSettings
+from osrank.matchers import Onnx
+from osrank.protocols import InOut
+from osrank.sweep.composing import load_config, load_settings
+from osrank.sweep.grids import expand, split_request
+from osrank.sweep.hydra_app import PART_GROUPS, HydraApp
 from tests.commands import assert_refused, in_process
 
-OPTIONS = sorted(set((HOME / "conf").glob("*/*.yaml")) - {HOME / "conf/align/auto.yaml"})
-PRESETS = {"sim_weak", "sim_fair", "sim_strong"}
+OPTIONS = sorted(path for group in PART_GROUPS for path in HOME.glob(f"conf/{group}/*.yaml"))
 
 
 @pytest.mark.parametrize("path", OPTIONS, ids=lambda path: f"{path.parent.name}={path.stem}")
-def test_an_option_lists_every_setting_with_the_default_that_python_callers_get(path):
-    group, listed = path.parent.name, yaml.safe_load(path.read_text())
-    listed.pop("defaults", None)
-    required = [f"{group}.{key}=x" for key, value in listed.items() if value == "???"]
-    option = getattr(load_settings([f"{group}={path.stem}", *required]), group)
-    fields = type(option).model_fields
-    assert listed.keys() == fields.keys()
-    for name, field in fields.items():
-        value = getattr(option, name)
-        if not field.is_required() and path.stem not in PRESETS:
-            assert value == field.get_default(call_default_factory=True), name
+def test_an_option_lists_every_setting_and_python_repeats_no_default(path):
+    group, name = path.parent.name, path.stem
+    config = load_config([f"{group}={name}"], BUILT_IN)[group]
+    assert config == BUILT_IN.read(group, name) | {"kind": name}  # as read without Hydra
+    fields = locate(config.pop("_target_")).model_fields
+    assert config.keys() == fields.keys()
+    assert [key for key, field in fields.items() if not field.is_required()] == ["kind"]
 
 
-def test_the_top_level_defaults_are_those_of_the_schemas():
-    settings = load_settings([])
+def test_python_callers_get_the_defaults_of_the_command_line():
+    settings = load_settings(
+        ["dataset=folders", "dataset.root=x", "matcher=onnx", "matcher.weights=w"]
+    )
     assert {name: getattr(settings, name) for name in DeciderSettings.model_fields} == dict(
         DeciderSettings()
     )
-    assert settings.tracking == TrackingSettings()
+    assert (settings.matcher, settings.protocol) == (Onnx(weights="w"), InOut())
 
 
 @pytest.mark.parametrize(
@@ -45,14 +43,14 @@ def test_the_top_level_defaults_are_those_of_the_schemas():
     [
         ("seeed=1", "did you mean seed?"),
         ("mlp.dropuot=0", "did you mean mlp.dropout?"),
-        ("trainer.max_epochs=5", "no setting trainer.max_epochs; `osrank run --cfg job`"),
+        ("model.depth=5", "no setting model.depth; `osrank run --cfg job`"),
         ("epochs=5", "did you mean mlp.epochs?"),
         ("condition.sigma=3", "no setting condition.sigma"),
         ("+mlp.width=3", "mlp.width=3"),
-        ("condition=blurr", "choose from blur, downsample"),
+        ("condition=blurr", "choose from blur, captured, downsample"),
         ("mlp.dropout=high", "mlp.dropout=high"),
         ("protocol.test_share=1.5", "protocol.test_share=1.5"),
-        ("decider=best", "'rank_mlp'"),
+        ("decider=best", "rank_mlp"),
         ("dataset=folders", "dataset.root must be set"),
         ("seed=1,2", "-m"),
         ("seed", "KEY=VALUE"),
@@ -94,9 +92,8 @@ def test_each_sort_of_data_has_its_own_default_matcher():
 
 
 def cells_of(*arguments, config_dir=None):
-    with open_hydra(config_dir) as hydra:
-        grids = expand_all(hydra, split_request(arguments)[1], multirun=True)
-    return [plan_cell(cell) for grid in grids for cell in grid.cells]
+    grids = expand(HydraApp(Options(config_dir)), split_request(arguments)[1], multirun=True)
+    return [cell.planned() for grid in grids for cell, _ in grid.cells]
 
 
 NEEDS = {"morph": ["dataset.root=x"], "mfad": ["dataset.path=x"]}

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from osrank.cli import job
-from osrank.cli.home import HOME
-from osrank.core import code
-from osrank.degrade.settings import Original
-from osrank.experiments import identity
-from osrank.finetune.run import tune
-from osrank.finetune.settings import BatchNorm
+from osrank.conditions import Original
+from osrank.core import hashing
+from osrank.core.options import HOME
+from osrank.experiment import settings
 from osrank.matchers.settings import Mobilefacenet
+from osrank.sweep import job
+from osrank.training.settings import BatchNorm
+from osrank.training.tuning import tune
 from tests.commands import assert_refused, in_process, osrank
-from tests.embeddings.fakes import Thumbnails, open_fake, write_photos
+from tests.embedding.fakes import Thumbnails, open_fake, write_photos
 from tests.sweeps import SMALL, read_csv, run_ok, tracked
 
 SWEEP = (*SMALL, "decider=median", "out=study")
@@ -27,15 +27,16 @@ FIXTURE = Path(__file__).parents[1] / "fixtures" / "sweep-v1"
 def change(tmp_path, monkeypatch):
     """Changes the code as osrank sees it: edits a copy of a source file, or installs a library."""
     source = tmp_path / "source"
-    shutil.copytree(code.SOURCE, source, ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr(code, "SOURCE", source)
+    shutil.copytree(hashing.SOURCE, source, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(hashing, "SOURCE", source)
 
     def forget():
         for cached in (
-            code.code_digest,
-            code.library_versions,
-            identity.cell_code,
-            identity.versions,
+            hashing.code_digest,
+            hashing.source_digest,
+            hashing.library_versions,
+            settings.cell_code,
+            settings.versions,
         ):
             cached.cache_clear()
 
@@ -55,7 +56,7 @@ def change(tmp_path, monkeypatch):
 
 def test_a_sweep_is_done_again_by_other_code_and_keeps_the_earlier_results(tmp_path, change):
     run_ok(*SWEEP, cwd=tmp_path)
-    change("report/page.py")
+    change("report/build.py")
     change("tqdm")
     assert "already done" in run_ok(*SWEEP, cwd=tmp_path).stderr
     for number, name in enumerate(["deciders/baselines.py", "lightning"], start=1):
@@ -82,7 +83,8 @@ def test_a_sweep_saved_in_format_1_is_kept_whole_when_its_folder_is_used_again(t
 
 def test_a_job_with_other_code_fails_its_cell_and_leaves_finished_ones(tmp_path, monkeypatch):
     run_ok(*SWEEP, cwd=tmp_path)
-    monkeypatch.setattr(job, "cell_code", lambda: "another machine's")
+    codes = iter(["that of the command"])
+    monkeypatch.setattr(job, "cell_code", lambda: next(codes, "another machine's"))
     done = in_process("run", "-m", *SWEEP, "seed=0,1", cwd=tmp_path)
     assert_refused(done, "1 of 2 cells failed", "same installation")
     assert [row["seed"] for row in read_csv(tmp_path / "study/results.csv")] == ["0"]
@@ -91,9 +93,9 @@ def test_a_job_with_other_code_fails_its_cell_and_leaves_finished_ones(tmp_path,
 @pytest.mark.parametrize(
     ("name", "again"),
     [
-        ("degrade/apply.py", True),
-        ("align/warping.py", True),
-        ("matchers/preprocessing.py", True),
+        ("conditions/damage.py", True),
+        ("align/geometry.py", True),
+        ("matchers/network.py", True),
         ("onnxruntime-gpu", True),
         ("deciders/baselines.py", False),
         ("lightning", False),
@@ -107,7 +109,7 @@ def test_vectors_are_made_again_only_if_their_own_code_changed(
     change(name)
     open_fake(samples, matcher).vectors(samples, [Original()], seed=0)
     assert matcher.embedded == (6 if again else 3)
-    found_again = name in ("align/warping.py", "onnxruntime-gpu")
+    found_again = name in ("align/geometry.py", "onnxruntime-gpu")
     assert len(list(empty_cache.rglob("faces-*.sqlite"))) == 1 + found_again
 
 
@@ -121,7 +123,7 @@ def test_a_tuning_is_made_again_only_if_its_own_code_changed(tmp_path, shared, c
     first = tuned()
     change("deciders/baselines.py")
     assert tuned() == first
-    change("models/margin_loss.py")
+    change("training/fine_tuner.py")
     assert tuned() != first
     assert first.exists()
 
@@ -129,7 +131,7 @@ def test_a_tuning_is_made_again_only_if_its_own_code_changed(tmp_path, shared, c
 @pytest.mark.slow
 def test_an_edited_decider_gives_its_own_results(tmp_path):
     checkout = tmp_path / "checkout"
-    shutil.copytree(code.SOURCE, checkout / "src/osrank")
+    shutil.copytree(hashing.SOURCE, checkout / "src/osrank")
     for folder in ("conf", "multirun"):
         shutil.copytree(HOME / folder, checkout / folder)
 

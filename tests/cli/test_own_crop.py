@@ -5,11 +5,9 @@ import shutil
 import pytest
 
 from osrank import Gallery
-from osrank.align.aligners import load_aligner
-from osrank.align.settings import Box, Yunet
-from osrank.cli.config import load_settings
-from osrank.gallery import recipe
+from osrank.align import Box, Yunet
 from osrank.matchers.settings import Onnx
+from osrank.sweep.composing import load_settings
 from tests.cli.test_config import cells_of
 from tests.commands import assert_refused, in_process
 from tests.sweeps import read_csv, run_ok
@@ -110,13 +108,10 @@ def test_a_new_gallery_cuts_boxes(tmp_path, shared, photos, boxed, monkeypatch):
         "enrol", tmp_path / "g", min(person.iterdir()), "--subject", "a", "--face=central", *boxed
     )
     assert done.returncode == 0, done.stderr
-    assert Gallery(tmp_path / "g").recipe.align == Box(weights=detector)
+    assert Gallery(tmp_path / "g").recipe.align == Box(weights=detector).settings()
 
-    def load_without_the_hub(align):
-        return load_aligner(align.model_copy(update={"weights": detector}))
-
-    monkeypatch.setattr(recipe, "load_aligner", load_without_the_hub)
+    monkeypatch.setattr("osrank.align.yunet._fetch", lambda: detector)
     matcher = Onnx(weights=shared / "models/mobilefacenet_ms1m.onnx", crop="box")
     gallery = Gallery(tmp_path / "h", matcher=matcher)
     gallery.enrol(min(person.iterdir()), subject="a", face="central")
-    assert gallery.recipe.align == Box()
+    assert gallery.recipe.align == Box().settings()

@@ -23,7 +23,7 @@ def test_an_installed_copy_runs_from_another_folder(tmp_path, route):
     subprocess.run([*PIP, "install", "--no-deps", "--target", site, source], check=True)
 
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "check": True}
-    where = [sys.executable, "-c", "from osrank.cli.home import HOME; print(HOME, end='')"]
+    where = [sys.executable, "-c", "from osrank.core.options import HOME; print(HOME, end='')"]
     assert subprocess.run(where, capture_output=True, text=True, **options).stdout == str(
         site / "osrank"
     )

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from osrank.embeddings import photos
+from osrank.embedding import Embedder
 from tests.commands import OSRANK, in_process
 from tests.goldens import write_golden
 from tests.servers import program
@@ -31,7 +31,7 @@ REFERENCE = {
 
 
 def forbid_embedding(monkeypatch):
-    monkeypatch.setattr(photos, "embed_mixed", lambda *_: pytest.fail("an image was embedded"))
+    monkeypatch.setattr(Embedder, "rows", lambda *_: pytest.fail("an image was embedded"))
 
 
 def test_bad_photos_are_counted_and_the_cache_changes_nothing(

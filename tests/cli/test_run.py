@@ -10,8 +10,8 @@ import yaml
 from mlflow import MlflowClient
 from sklearn.metrics import roc_auc_score
 
-from osrank.deciders.thresholded import Thresholded
-from osrank.experiments.cell import Cell
+from osrank.deciders.contract import Thresholded
+from osrank.experiment.cell import Cell
 from osrank.report.build import build_report
 from tests.commands import assert_refused, in_process, osrank
 from tests.report import reading
@@ -98,7 +98,7 @@ def test_mlflow_has_a_run_for_each_cell_and_a_summary(finished):
     assert len(client.get_metric_history(last.info.run_id, "mlp/fold9/loss")) == 2
     (summary,) = tracked(folder, kind="summary")
     for run, files in (
-        (last, "config.yaml rank_mlp.safetensors"),
+        (last, "config.yaml rank_mlp rank_mlp.safetensors"),
         (summary, "report.html results.csv"),
     ):
         assert [file.path for file in client.list_artifacts(run.info.run_id)] == files.split()

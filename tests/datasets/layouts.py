@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from osrank.datasets import settings as kinds
+from osrank import datasets as kinds
 
 MAGIC = struct.pack("<I", 0xCED7230A)
 SUBJECTS = ("2", "10", "31")  # natural order, which is not the order of text
@@ -93,7 +93,7 @@ def manifest(root):
 
 
 def mfad(root):
-    return kinds.Mfad(path=manifest(root).path)
+    return kinds.Reader.option("mfad", path=manifest(root).path)
 
 
 def morph(root):

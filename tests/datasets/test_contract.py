@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from osrank.core.errors import OsrankError
-from osrank.datasets.reading import read_dataset
-from osrank.datasets.settings import Embeddings, Folders, Manifest
+from osrank.datasets import Embeddings, Folders, Manifest, read_dataset
 from tests.datasets import layouts, vector_layouts
 from tests.datasets.layouts import PHOTO_LAYOUTS, PHOTOS, photo, vector
 from tests.datasets.vector_layouts import VECTOR_LAYOUTS

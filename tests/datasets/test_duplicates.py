@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from osrank.core.records import Sample
-from osrank.datasets.duplicates import drop_duplicates
+from osrank.datasets.samples import drop_duplicates
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("012345"))))

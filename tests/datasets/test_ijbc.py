@@ -2,8 +2,7 @@ import pytest
 
 from osrank.core.errors import OsrankError
 from osrank.core.records import count_drops
-from osrank.datasets.reading import read_dataset
-from osrank.datasets.settings import Ijbc
+from osrank.datasets import Ijbc, read_dataset
 from tests.datasets.layouts import ijbc
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from osrank.cli.commands.inspect import main
+from osrank.cli.main import main
 from tests.commands import assert_refused, in_process, osrank
 from tests.datasets import vector_layouts
 from tests.datasets.layouts import lines, photo, write
@@ -9,7 +9,7 @@ from tests.datasets.layouts import lines, photo, write
 @pytest.fixture
 def inspect(capsys):
     def inspect(*arguments):
-        assert main(list(arguments)) == 0
+        assert main(["inspect", *arguments]) == 0
         return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
 
     return inspect

@@ -5,9 +5,7 @@ import pytest
 
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import file_digest
-from osrank.datasets import lfw
-from osrank.datasets.reading import read_dataset
-from osrank.datasets.settings import Lfw
+from osrank.datasets import Lfw, lfw, read_dataset
 from tests.datasets.layouts import photo
 from tests.files.serving import serving
 

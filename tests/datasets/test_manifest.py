@@ -6,9 +6,8 @@ import pytest
 
 from osrank.core.errors import OsrankError
 from osrank.core.records import count_drops
-from osrank.datasets.groups import select_group
-from osrank.datasets.reading import read_dataset
-from osrank.datasets.settings import Folders, Manifest
+from osrank.datasets import Folders, Manifest, read_dataset
+from osrank.datasets.samples import select_group
 from tests.datasets.layouts import POINT_NAMES, folders, lines, photo, points, write
 
 CLEAN = lines(

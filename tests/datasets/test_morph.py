@@ -2,8 +2,7 @@ import pytest
 
 from osrank.core.errors import OsrankError
 from osrank.core.records import Drop
-from osrank.datasets.reading import read_dataset
-from osrank.datasets.settings import Morph
+from osrank.datasets import Morph, read_dataset
 from tests.datasets.layouts import PHOTOS, lines, morph, photo, write
 
 HEADER = "id_num,picture_num,dob,doa,race,gender,photo"

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from osrank.core.errors import OsrankError
-from osrank.datasets import pair_archive
 from osrank.datasets.pairs import read_pairs
 from osrank.files.images import decode_image
 from tests.datasets.damage import damaged
@@ -125,7 +124,7 @@ def test_a_faulty_bin_is_refused(tmp_path, data):
 
 
 def test_a_bin_past_the_limit_is_not_opened(tmp_path, monkeypatch):
-    monkeypatch.setattr(pair_archive, "MAX_ARCHIVE_BYTES", 10)
+    monkeypatch.setattr("osrank.datasets.pairs.MAX_ARCHIVE_BYTES", 10)
     with pytest.raises(OsrankError, match="is over"):
         read_pairs(write(tmp_path / "lfw.bin", pickle.dumps((IMAGES, [True, False]))))
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from osrank.core.errors import OsrankError, UnusableImageError
 from osrank.core.records import count_drops
-from osrank.datasets.reading import read_dataset
-from osrank.datasets.recordio import read_record
+from osrank.datasets import read_dataset
+from osrank.datasets.casia import read_record
 from tests.datasets.damage import damaged
 from tests.datasets.layouts import MAGIC, PHOTOS, casia_indexed, photo, record, write_records
 

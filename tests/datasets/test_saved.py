@@ -5,8 +5,7 @@ import pytest
 
 from osrank.core.arrays import unit
 from osrank.core.errors import OsrankError
-from osrank.datasets.reading import read_dataset
-from osrank.datasets.settings import Embeddings
+from osrank.datasets import Embeddings, read_dataset
 from tests.datasets import vector_layouts as layouts
 from tests.datasets.layouts import lines, write
 from tests.datasets.vector_layouts import KEYS, MATRIX, OWNERS, npz

@@ -6,10 +6,8 @@ from scipy.stats import ks_2samp, skew
 
 from osrank.core.arrays import unit
 from osrank.core.errors import OsrankError
-from osrank.datasets import simulated
-from osrank.datasets.groups import select_group
-from osrank.datasets.reading import read_dataset
-from osrank.datasets.settings import Simulated, SimulatedMfad
+from osrank.datasets import Reader, Simulated, read_dataset, simulated
+from osrank.datasets.samples import select_group
 from osrank.datasets.simulated import CONDITIONS, simulate
 
 SMALL = Simulated(subjects={"a": 423})
@@ -36,7 +34,7 @@ def test_the_groups_have_the_papers_sizes():
 
 
 def test_mfad_has_a_sunglasses_probe_for_each_subject():
-    settings = SimulatedMfad(scale=0.1)
+    settings = Reader.option("simulated_mfad", scale=0.1)
     dataset = read_dataset(settings)
     assert dataset.name == "simulated_mfad"
     kinds = Counter((s.condition, s.role) for s in select_group(dataset, "cf"))

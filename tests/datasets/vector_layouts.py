@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from osrank.datasets.settings import Embeddings
+from osrank.datasets import Embeddings
 from tests.datasets.layouts import PHOTOS, SHUFFLED, ijbc, lines, vector, workbook, write
 
 MATRIX = np.stack([vector(*name) for name in SHUFFLED])

@@ -5,15 +5,13 @@ import csv
 import numpy as np
 import pytest
 
-from osrank.align.aligners import load_aligner
-from osrank.align.settings import Landmarks
+from osrank.align import Landmarks, NoAlign
+from osrank.conditions import Blur, Downsample, Noise, Original
 from osrank.core.arrays import unit
-from osrank.deciders.calibration import WRECKED
-from osrank.deciders.wrecks import wreck_vectors
-from osrank.degrade.settings import Blur, Downsample, Noise, Original
-from osrank.embeddings.extraction import embed_crops
+from osrank.deciders.calibration import UNRECOGNISABLE
+from osrank.deciders.quality_gate import unrecognisable_pictures
+from osrank.embedding import Embedder
 from osrank.files.images import decode_image
-from osrank.matchers.loading import load_matcher
 from osrank.matchers.settings import Onnx
 from osrank.metrics.rates import Outcomes, dir_at_far
 from osrank.search.enrolled import NOBODY, Enrolled
@@ -93,20 +91,22 @@ def test_the_smallest_galleries_hold_one_per_cent(lfw, subjects, size):
 
 
 def test_destroyed_faces_are_undecided_and_ordinary_ones_are_not(lfw, shared):
-    matcher = load_matcher(Onnx(weights=shared / "models/mobilefacenet_ms1m.onnx"), "cpu")
-    aligner, crops = load_aligner(Landmarks()), []
+    matcher = Onnx(weights=shared / "models/mobilefacenet_ms1m.onnx").load("cpu")
+    aligner, crops = Landmarks(), []
     for row in read_rows(shared / "lfw/manifest.csv")[::300]:
         image = decode_image((shared / "lfw" / row["path"]).read_bytes())
         [face] = aligner.find(image, [float(row[f"{a}{n}"]) for n in range(1, 6) for a in "xy"])
         crops.append(aligner.crop(image, face))
     damage = [Blur(sigma=20), Downsample(size=5), Noise(sigma=200)]
     blanks = [np.full_like(crop, crop[100, 100]) for crop in crops]
-    destroyed = embed_crops(matcher, crops, damage, range(len(crops)))
-    destroyed += embed_crops(matcher, blanks, [Original()], range(len(crops)))
+    destroyed = Embedder(NoAlign(), matcher).embed(crops, damage, range(len(crops)))
+    destroyed += Embedder(NoAlign(), matcher).embed(blanks, [Original()], range(len(crops)))
 
     for subjects in (25, 423):
         gallery = lfw.enrol(lfw.rows[:subjects])
-        decider = calibrated("adapted", gallery, wrecks=wreck_vectors(matcher))
-        assert set(ask(decider, gallery, unit(np.vstack(destroyed))).doubt) == {WRECKED}
+        decider = calibrated(
+            "adapted", gallery, unrecognisable=unit(matcher.embed(unrecognisable_pictures()))
+        )
+        assert set(ask(decider, gallery, unit(np.vstack(destroyed))).doubt) == {UNRECOGNISABLE}
         for vectors in lfw.vectors.values():
             assert np.isnan(ask(decider, gallery, vectors).threshold).mean() < 0.015

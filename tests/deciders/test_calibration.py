@@ -10,17 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from osrank.core.arrays import unit
-from osrank.deciders.calibration import TOO_FEW, WRECKED
-from osrank.deciders.catalogue import build_decider
-from osrank.deciders.stand_ins import choose_stand_ins
-from osrank.deciders.stranger_scores import StrangerLogOdds, StrangerScores
-from osrank.metrics.thresholds import decision_threshold
+from osrank.deciders import Decider, TargetFpir
+from osrank.deciders.calibration import TOO_FEW, UNRECOGNISABLE
+from osrank.deciders.impostors import StrangerLogOdds, StrangerScores, choose_impostors
 from tests.deciders.worlds import (
     CONDITIONS,
-    SETTINGS,
+    MLP,
     World,
     ask,
     calibrated,
+    counted_threshold,
     through_a_file,
     training_on,
 )
@@ -164,11 +163,11 @@ def test_only_training_subjects_that_no_network_saw_stand_in():
 def test_the_sample_grows_with_the_target_and_spreads_over_subjects_and_groups(fpir, faces):
     gallery = World().enrol([6] * 1000, groups=["few"] * 25 + ["many"] * 975)
     training, usable = training_on(gallery, fpir=fpir), np.ones(6000, bool)
-    own = choose_stand_ins(training, ["original"], usable).own
+    own = choose_impostors(training, ["original"], usable).own
     assert len(own) == faces
     assert np.bincount(own, minlength=1000)[:25].tolist() == [4] * 25
     assert np.ptp(np.bincount(own, minlength=1000)[25:]) <= 1
-    np.testing.assert_array_equal(choose_stand_ins(training, ["original"], usable).own, own)
+    np.testing.assert_array_equal(choose_impostors(training, ["original"], usable).own, own)
 
 
 @given(st.integers(0, 999), st.integers(1, 400), st.floats(0.003, 0.9), st.integers(1, 5))
@@ -179,7 +178,7 @@ def test_the_threshold_is_where_the_share_falls_to_the_target(seed, count, fpir,
     for strangers in (StrangerScores(scores), *by_method):
         below, above = strangers.share(strangers.threshold(fpir) + np.array([-1e-6, 1e-6]))
         assert above <= fpir < below
-    assert not StrangerScores(scores).threshold(fpir) < decision_threshold(scores, fpir)
+    assert not StrangerScores(scores).threshold(fpir) < counted_threshold(scores, fpir)
     thresholds = np.array([each.threshold(fpir) for each in by_method])
     assert (scores >= thresholds[method]).mean() <= fpir
 
@@ -190,8 +189,8 @@ def test_a_face_like_a_wreck_or_past_every_enrolled_drift_is_undecided():
     person = world.people[:1]
     probes = unit(np.vstack([person, person + 8 * wreck, person + 20 * world.drifts["blur"]]))
     assert ask(calibrated("adapted", gallery), gallery, probes[:2]).accepted.all()
-    made = ask(calibrated("adapted", gallery, wrecks=wreck), gallery, probes)
-    assert made.doubt == ["", WRECKED, WRECKED]
+    made = ask(calibrated("adapted", gallery, unrecognisable=wreck), gallery, probes)
+    assert made.doubt == ["", UNRECOGNISABLE, UNRECOGNISABLE]
     assert made.accepted.tolist() == [True, False, False]
     assert np.isnan(made.stranger_share[1])
 
@@ -200,9 +199,9 @@ def test_a_face_like_a_wreck_or_past_every_enrolled_drift_is_undecided():
 def test_a_restored_decider_answers_the_same_without_the_copies(name):
     world = World()
     gallery = world.enrol([1, 2, 4, 7] * 80, groups=["a", "b"] * 160)
-    first = calibrated(name, gallery, wrecks=unit(world.noise(3)))
-    second, bare = build_decider(name, SETTINGS, labelled=False), replace(gallery, copies={})
-    second.restore(bare, through_a_file(first.state()))
+    first = calibrated(name, gallery, unrecognisable=unit(world.noise(3)))
+    scorer, bare = Decider.option(name, mlp=MLP).scorer, replace(gallery, copies={})
+    second = TargetFpir().resume(scorer, bare, through_a_file(first.state()))
     probes = np.vstack(list(world.photos(world.people).values()))
     made = ask(second, bare, probes)
     np.testing.assert_equal(astuple(made), astuple(ask(first, gallery, probes)))
@@ -211,6 +210,6 @@ def test_a_restored_decider_answers_the_same_without_the_copies(name):
 
 
 def test_deciding_imports_no_heavy_library():
-    code = "import sys, osrank.deciders.catalogue; print(*sys.modules)"
+    code = "import sys, osrank.deciders; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "scipy", "sklearn", "lightning"} & set(loaded)

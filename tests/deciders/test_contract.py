@@ -1,24 +1,22 @@
 """What holds for every decider, and each baseline against a plain oracle."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 from osrank.core.arrays import unit
-from osrank.core.errors import OsrankError
-from osrank.deciders.catalogue import build_decider
-from osrank.deciders.contract import Training
-from osrank.deciders.settings import DeciderName, DeciderSettings
-from osrank.models.settings import MlpSettings
+from osrank.core.options import HOME
+from osrank.deciders import Circumstances, Decider
+from osrank.deciders.contract import FitData
 from osrank.search.enrolled import Enrolled
 from osrank.search.searches import Probes, Searches
+from tests.deciders.worlds import labelled_searches
 
 SUBJECTS, TRAINED_ON = 200, 160
-SETTINGS = DeciderSettings(false_match_rate=1e-3, mlp=MlpSettings(folds=3))
-NAMES = get_args(DeciderName)
+SETTINGS = {"false_match_rate": 1e-3, "mlp": {"folds": 3}}
+NAMES = sorted(path.stem for path in HOME.glob("conf/decider/*.yaml"))
 
 
 def study(test_noise_seed=1):
@@ -32,16 +30,14 @@ def study(test_noise_seed=1):
     probes = Probes(gallery, unit(centres + 0.8 * noise), np.arange(SUBJECTS))
     searches = Searches(probes, np.arange(2 * SUBJECTS) // 2, np.arange(2 * SUBJECTS) % 2 == 0)
     rows, subjects = searches.probe < TRAINED_ON, np.arange(SUBJECTS) < TRAINED_ON
-    training = Training(
-        gallery, subjects, subjects, 0.02, 0, searches.select(rows), searches.probe[rows]
+    training = FitData(
+        gallery, subjects, subjects, 0.02, 0, labelled_searches(searches.select(rows))
     )
     return training, searches.select(~rows)
 
 
 def fitted(name, training, settings=SETTINGS):
-    decider = build_decider(name, settings, labelled=True)
-    decider.fit(training)
-    return decider
+    return Decider.option(name, **settings).fit(training)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -75,7 +71,7 @@ def test_the_papers_threshold_gives_its_false_match_rate_on_training_pairs(name,
 
 def test_too_few_pairs_for_the_rate_give_no_threshold():
     training, test = study()
-    strict = SETTINGS.model_copy(update={"false_match_rate": 1e-6})
+    strict = SETTINGS | {"false_match_rate": 1e-6}
     decisions = fitted("max_score", training, strict).decide(test)
     assert np.isnan(decisions.threshold).all()
     assert not decisions.accepted.any()
@@ -84,18 +80,18 @@ def test_too_few_pairs_for_the_rate_give_no_threshold():
 @pytest.mark.parametrize(("name", "centre"), [("mean", np.mean), ("median", np.median)])
 def test_the_statistical_classifiers_pick_the_nearer_centre(name, centre):
     training, test = study()
-    rows = training.searches
-    centres = [centre(rows.ranks[rows.mated == mated], axis=0) for mated in (False, True)]
+    ranks, labels = training.training.searches.ranks, training.training.mated
+    centres = [centre(ranks[labels == mated], axis=0) for mated in (False, True)]
     expected = cdist(test.ranks, centres).argmin(axis=1) == 1
     assert list(fitted(name, training).decide(test).accepted) == list(expected)
 
 
 def test_adapted_ignores_the_held_out_subjects_images_when_it_finds_its_means():
-    training, _ = study()
+    training, test = study()
     vectors = training.gallery.vectors.copy()
     vectors[4 * TRAINED_ON :] = vectors[4 * TRAINED_ON :][:, ::-1]
     gallery = Enrolled(vectors, training.gallery.sizes)
-    rows = training.searches.select(training.searches.mated)
+    rows = Searches(test.probes, np.arange(TRAINED_ON), np.ones(TRAINED_ON, bool))
     moved = replace(rows, probes=Probes(gallery, rows.probes.vectors, rows.probes.own))
     before = fitted("adapted", training).decide(rows).hits
     after = fitted("adapted", replace(training, gallery=gallery)).decide(moved).hits
@@ -103,5 +99,8 @@ def test_adapted_ignores_the_held_out_subjects_images_when_it_finds_its_means():
 
 
 def test_a_decider_that_needs_labels_is_refused_without_them():
-    with pytest.raises(OsrankError, match="protocol=inout"):
-        build_decider("fusion_tuned", SETTINGS, labelled=False)
+    for name in NAMES:
+        obstacle = Decider.option(name).obstacle(Circumstances(fuses=True)) or ""
+        assert ("protocol=inout" in obstacle) == (
+            name.endswith("_tuned") or name in ("mean", "median")
+        )

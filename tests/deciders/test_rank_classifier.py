@@ -7,31 +7,45 @@ from hypothesis import strategies as st
 
 from osrank.core.arrays import unit
 from osrank.core.errors import OsrankError
-from osrank.deciders import rank_training
+from osrank.core.schema import MlpSettings
 from osrank.deciders.rank_classifier import FALL_BACK, LowerEnvelope, RankClassifier, subsample
-from osrank.models.settings import MlpSettings
 from osrank.search.enrolled import Enrolled
 from osrank.search.searches import Searches
-from tests.deciders.worlds import SETTINGS, World, ask, calibrated, through_a_file, training_on
+from osrank.training import rank_mlp
+from osrank.training.trained_mlp import TrainedMlp
+from tests.deciders.worlds import (
+    MLP,
+    World,
+    ask,
+    calibrated,
+    labelled_searches,
+    scored,
+    through_a_file,
+    training_on,
+)
 
 
 @pytest.fixture
 def trained(monkeypatch):
     """The arguments of every training run, by number of ranks."""
-    calls, train = {}, rank_training.train_rank_mlp
+    calls, train = {}, rank_mlp.train_rank_mlp
 
     def recording(ranks, mated, *others):
         calls[ranks.shape[1]] = ranks, mated, *others
         return train(ranks, mated, *others)
 
-    monkeypatch.setattr(rank_training, "train_rank_mlp", recording)
+    monkeypatch.setattr(rank_mlp, "train_rank_mlp", recording)
     return calls
 
 
+def fitted(settings, data):
+    scorer = RankClassifier(mlp=settings)
+    return scorer.with_state(scorer.fit(data))
+
+
 def labelled(world, gallery):
-    searches, scorer = world.both_searches(gallery), RankClassifier(SETTINGS.mlp)
-    scorer.fit(training_on(gallery, searches=searches, units=searches.probe))
-    return scorer, searches
+    searches = world.both_searches(gallery)
+    return fitted(MLP, training_on(gallery, training=labelled_searches(searches))), searches
 
 
 @pytest.mark.parametrize("size", [2, 4, 7])
@@ -41,7 +55,7 @@ def test_even_enrolment_is_the_papers_one_classifier(size, trained):
     assert list(trained) == list(scorer.models) == [size - 1]
     np.testing.assert_equal(trained[size - 1][:3], (searches.ranks, searches.mated, searches.probe))
     expected = scorer.models[size - 1].log_odds(searches.ranks)
-    np.testing.assert_array_equal(scorer.score(searches).score, expected)
+    np.testing.assert_array_equal(scored(scorer, searches).score, expected)
 
 
 def test_uneven_enrolment_has_a_classifier_for_each_size_and_a_fall_back():
@@ -49,7 +63,8 @@ def test_uneven_enrolment_has_a_classifier_for_each_size_and_a_fall_back():
     gallery = world.enrol([1, 2, 3, 4, 9] * 80)
     scorer, _ = labelled(world, gallery)
     searches = world.both_searches(gallery)
-    hits, methods = scorer.score(searches), np.array(scorer.methods(searches))
+    hits = scored(scorer, searches)
+    methods = np.array(list(map(scorer.method_for, gallery.sizes[hits.subject].tolist())))
     names = {1: FALL_BACK, 2: "1 rank", 3: "2 ranks", 4: "3 ranks", 9: "3 ranks, subsampled"}
     for size, name in names.items():
         here = gallery.sizes[hits.subject] == size
@@ -57,23 +72,22 @@ def test_uneven_enrolment_has_a_classifier_for_each_size_and_a_fall_back():
         assert ((hits.score > 0) == searches.mated)[here].mean() > 0.75
 
     alone = searches.select(np.arange(800) == (gallery.sizes[hits.subject] == 9).argmax())
-    assert scorer.score(alone).score == hits.score[gallery.sizes[hits.subject] == 9][0]
+    assert scored(scorer, alone).score == hits.score[gallery.sizes[hits.subject] == 9][0]
 
 
 def test_a_large_subject_scores_the_mean_of_its_subsamples(monkeypatch):
     seen = []
 
-    class Recorder:
-        def log_odds(self, ranks):
-            seen.append(ranks[0])
-            return ranks.sum(axis=1).astype(float)
+    def log_odds(_model, ranks):
+        seen.append(ranks[0])
+        return ranks.sum(axis=1).astype(float)
 
-    monkeypatch.setattr(rank_training, "train_rank_mlp", lambda *_: Recorder())
+    monkeypatch.setattr(TrainedMlp, "log_odds", log_odds)
     world = World()
     scorer, searches = labelled(world, world.enrol([4, 9] * 60))
     large = (searches.ranks[:, -1] > 0) & ~searches.mated
-    score = scorer.score(searches.select(np.arange(240) == large.argmax())).score
-    assert len(seen) == SETTINGS.mlp.subsamples
+    score = scored(scorer, searches.select(np.arange(240) == large.argmax())).score
+    assert len(seen) == MLP.subsamples
     assert len(np.unique(seen, axis=0)) > 1
     assert score[0] == pytest.approx(np.sum(seen, axis=1).mean())
 
@@ -100,7 +114,7 @@ def test_four_images_each_train_two_ranks_on_balanced_searches(trained):
     others = np.setdiff1d(np.arange(400), decider.scorer.trained_on)
     unused = Searches.non_mated(gallery, gallery.vectors[others], gallery.subject_of[others])
     assert len(others) == 200
-    np.testing.assert_array_equal(decider.trials.score, decider.scorer.score(unused).score)
+    np.testing.assert_array_equal(decider.trials.score, scored(decider.scorer, unused).score)
 
 
 @pytest.mark.parametrize("sizes", [[4] * 600, [1, 2, 4, 30] * 150], ids=["even", "uneven"])
@@ -145,8 +159,7 @@ def better_and_worse(count, seed):
 def from_gallery(request):
     """A classifier with networks of one, two and three ranks, and its gallery."""
     gallery = World().enrol([2, 3, 4, 9] * 40)
-    scorer = RankClassifier(SETTINGS.mlp.model_copy(update={"features": request.param}))
-    scorer.fit(training_on(gallery))
+    scorer = fitted(MLP.model_copy(update={"features": request.param}), training_on(gallery))
     assert list(scorer.models) == [1, 2, 3]
     return scorer, gallery
 
@@ -161,9 +174,8 @@ def test_in_a_gallery_worse_ranks_never_raise_the_odds(from_gallery, count, seed
 
 
 def test_a_restored_classifier_gives_the_same_odds(from_gallery):
-    scorer, gallery = from_gallery
-    restored = RankClassifier(MlpSettings())
-    restored.restore(gallery, through_a_file(scorer.state()))
+    scorer, _ = from_gallery
+    restored = RankClassifier(mlp=scorer.mlp).with_state(through_a_file(scorer.state))
     for count in (1, 2, 3, 8):
         ranks, _ = better_and_worse(count, seed=0)
         np.testing.assert_array_equal(restored.log_odds(ranks), scorer.log_odds(ranks))
@@ -187,8 +199,10 @@ def test_trained_on_120_real_subjects_it_rejects_far_ranks(shared, size, seed):
     _, subject, counts = np.unique(saved["subject"], return_inverse=True, return_counts=True)
     chosen = np.random.default_rng(seed).permutation(np.flatnonzero(counts >= size))[:120]
     rows = np.concatenate([np.flatnonzero(subject == each)[:size] for each in chosen])
-    scorer = RankClassifier(MlpSettings())
-    scorer.fit(training_on(Enrolled(unit(saved["embedding"][rows]), np.full(120, size)), seed=seed))
+    scorer = fitted(
+        MlpSettings(),
+        training_on(Enrolled(unit(saved["embedding"][rows]), np.full(120, size)), seed=seed),
+    )
     best, middling, far = scorer.log_odds(np.array([[2, 3, 4], [2, 3, 10], [100, 101, 102]]))
     assert best > 0 > far
     assert best >= middling >= far

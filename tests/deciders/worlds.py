@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from osrank.core.arrays import unit
-from osrank.deciders.catalogue import build_decider
-from osrank.deciders.contract import Training
-from osrank.deciders.settings import DeciderSettings
-from osrank.models.settings import MlpSettings
+from osrank.core.schema import MlpSettings
+from osrank.deciders import Decider, TrainingSearches
+from osrank.deciders.contract import FitData
+from osrank.search import BlindSearches
 from osrank.search.enrolled import Enrolled
 from osrank.search.searches import Probes, Searches
 
 WIDTH = 48
 CONDITIONS = ("original", "blur", "downsample")
-SETTINGS = DeciderSettings(mlp=MlpSettings(folds=2, epochs=8, learning_rate=0.01))
+MLP = MlpSettings(folds=2, epochs=8, learning_rate=0.01)
 
 
 class World:
@@ -55,13 +55,29 @@ class World:
 
 def training_on(gallery, **changes):
     everyone = np.ones(len(gallery.sizes), bool)
-    return replace(Training(gallery, everyone, everyone, fpir=0.01, seed=0), **changes)
+    return replace(FitData(gallery, everyone, everyone, fpir=0.01, seed=0), **changes)
 
 
 def calibrated(name, gallery, **changes):
-    decider = build_decider(name, SETTINGS, labelled=False)
-    decider.fit(training_on(gallery, **changes))
-    return decider
+    return Decider.option(name, mlp=MLP).fit(training_on(gallery, **changes))
+
+
+def labelled_searches(searches, fitted=None):
+    own = searches.probes.own[searches.probe]
+    return TrainingSearches(BlindSearches(searches, fitted), searches.mated, own, searches.probe)
+
+
+def scored(scorer, searches):
+    """A fitted scorer's hits, where it was fitted on every subject."""
+    return BlindSearches.scored_by(
+        scorer.score, searches, np.ones(len(searches.gallery.sizes), bool)
+    )
+
+
+def counted_threshold(strangers, fpir):
+    """The threshold whose expected FPIR on new strangers is at most `fpir`; NaN if too few."""
+    place = min(int(round(fpir * (len(strangers) + 1), 9)), len(strangers))
+    return np.nextafter(np.sort(strangers)[-place], np.inf) if place else np.nan
 
 
 def ask(decider, gallery, vectors, fpir=None):

@@ -7,7 +7,7 @@ from osrank.core.errors import OsrankError
 from osrank.core.records import Sample
 from osrank.files.dates import read_dates
 from osrank.files.tables import read_table, read_table_or_list
-from osrank.protocols.roles import read_roles
+from osrank.protocols.openset import read_roles
 from osrank.protocols.trial import Population
 from tests.datasets.layouts import workbook, write
 

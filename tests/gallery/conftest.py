@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from osrank import Gallery
-from osrank.align.settings import Yunet
+from osrank.align import Yunet
 from osrank.matchers.settings import Onnx
 from tests.gallery.people import names, people
 

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from osrank.search import candidates
+from osrank.search import ranks as candidates
 from osrank.search.enrolled import Enrolled
 
 

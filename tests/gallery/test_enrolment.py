@@ -8,7 +8,7 @@ import pytest
 
 from osrank import Gallery, OsrankError
 from osrank.deciders import vetting
-from osrank.gallery import reports, segments
+from osrank.gallery import checking, segments
 from osrank.matchers.settings import Saved
 from tests.gallery.people import face, files, holds, names, people, stored
 
@@ -51,7 +51,7 @@ def test_two_names_are_reported_even_in_a_gallery_of_two(tmp_path):
 
 def test_the_check_for_two_names_is_capped_and_says_so(gallery, monkeypatch):
     monkeypatch.setattr(vetting, "MAX_PAIRS", 50 * 5)
-    monkeypatch.setattr(reports, "SMALL_GALLERY", 0)
+    monkeypatch.setattr(checking, "SMALL_GALLERY", 0)
     done = gallery.enrol(people(names(10, "q"), images=[0]))
     assert (done.unchecked, done.check.unchecked, done.check.recognised) == (5, 45, None)
     assert gallery.enrol(face("p007", 10), subject="alias").lookalikes[0].other == "p007"

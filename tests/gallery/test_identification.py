@@ -3,12 +3,11 @@ import pytest
 
 from osrank import Gallery, OsrankError
 from osrank.core.arrays import unit
+from osrank.deciders import Decider
 from osrank.deciders.calibration import Calibrated
-from osrank.deciders.catalogue import build_decider
-from osrank.deciders.contract import Training
-from osrank.deciders.settings import DeciderSettings
-from osrank.gallery import derived
-from osrank.gallery.opened import Opened
+from osrank.deciders.contract import FitData
+from osrank.gallery import session
+from osrank.gallery.session import GallerySession
 from osrank.search.enrolled import Enrolled
 from osrank.search.searches import Searches
 from tests.gallery.people import face, files, holds, names, people
@@ -33,8 +32,7 @@ def test_members_are_named_and_strangers_are_not(gallery, decider):
 def test_the_gallery_decides_as_the_sweeps_decider_does(gallery):
     enrolled = Enrolled(unit(people(names(40)).vectors["original"]), np.full(40, 4))
     everyone, probes = np.ones(40, bool), people(names(300, "s"), images=[0])
-    decider = build_decider("adapted", DeciderSettings(), labelled=False)
-    decider.fit(Training(enrolled, everyone, everyone, fpir=0.2, seed=0))
+    decider = Decider.option("adapted").fit(FitData(enrolled, everyone, everyone, fpir=0.2, seed=0))
     made = decider.decide(Searches.non_mated(enrolled, unit(probes.vectors["original"])))
     expected = [
         names(40)[subject] if accepted else None
@@ -119,39 +117,39 @@ def test_a_strict_rate_calibrates_on_more_faces_than_the_usual_sample(tmp_path):
 
 def test_a_calibration_is_fitted_once(gallery, monkeypatch):
     first = gallery.identify(face("p001", 9))
-    monkeypatch.delattr(Calibrated, "fit")
+    monkeypatch.delattr(Calibrated, "calibrate")
     assert Gallery(gallery.folder).identify(face("p001", 9)) == first
 
 
 def test_a_removal_during_calibration_leaves_no_trace_of_the_old_state(gallery, monkeypatch):
-    keep = derived.keep
+    keep = session.keep_derived
 
     def remove_first(*arguments):
         Gallery(gallery.folder).remove("p001")
         keep(*arguments)
 
-    monkeypatch.setattr(derived, "keep", remove_first)
+    monkeypatch.setattr(session, "keep_derived", remove_first)
     gallery.identify(face("p001", 9), decider="cosine")
     assert not any((gallery.folder / "derived").iterdir())
     assert not holds(gallery.folder, b"p001")
 
 
 def test_a_search_starts_again_when_a_writer_takes_its_files(gallery, monkeypatch):
-    reader, training = Gallery(gallery.folder), Opened._training
+    reader, training = Gallery(gallery.folder), GallerySession._data
 
     def remove_first(*arguments):
         monkeypatch.undo()
         gallery.remove("p001")
         return training(*arguments)
 
-    monkeypatch.setattr(Opened, "_training", remove_first)
+    monkeypatch.setattr(GallerySession, "_data", remove_first)
     [answer] = reader.identify(face("p001", 9), decider="cosine")
     assert "p001" not in [candidate.subject for candidate in answer.candidates]
 
 
 def test_groups_reach_the_calibration(tmp_path, monkeypatch):
-    gallery, seen, fit = Gallery(tmp_path / "g"), [], Calibrated.fit
-    monkeypatch.setattr(Calibrated, "fit", lambda self, t: (seen.append(t), fit(self, t)))
+    gallery, seen, fit = Gallery(tmp_path / "g"), [], Calibrated.calibrate
+    monkeypatch.setattr(Calibrated, "calibrate", lambda self, t: (seen.append(t), fit(self, t)))
     gallery.enrol(people(["a"], group="cf"), people(["b"]), people(["c"], group="cm"))
     assert gallery.info().groups == {"cf": 1, "cm": 1}
     assert list(seen[0].gallery.groups) == ["cf", "", "cm"]

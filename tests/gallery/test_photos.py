@@ -7,13 +7,13 @@ import pytest
 from PIL import Image, ImageFilter
 
 from osrank import Gallery, OsrankError
-from osrank.align.faces import Face
-from osrank.align.settings import Box, Landmarks, NoAlign
+from osrank.align import Aligner, Box, Face, Landmarks, NoAlign
 from osrank.core.records import Dataset, Sample
-from osrank.deciders.calibration import WRECKED
-from osrank.files.images import BytesImage, decode_image
-from osrank.gallery.photos import TINY, dominant, encode_png
-from osrank.matchers.running import NetworkMatcher
+from osrank.deciders.calibration import UNRECOGNISABLE
+from osrank.embedding.embedder import NoFaceError, find_faces
+from osrank.files.images import BytesImage, decode_image, encode_png
+from osrank.gallery.intake import TINY
+from osrank.matchers import Network
 from osrank.matchers.settings import Adaface
 from tests.gallery.people import face, files, holds, objects, run
 
@@ -73,8 +73,14 @@ def test_enrolment_takes_a_dominant_face_and_leaves_out_a_doubtful_photo(real, c
 
 
 def test_a_large_face_at_the_edge_is_not_dominant():
-    middle, edge = Face((90, 90, 20, 20)), Face((0, 0, 60, 60))
-    assert dominant([middle, edge], (200, 200, 3)) is None
+    class TwoFaces(Aligner):
+        def find(self, image, landmarks=None):
+            return [Face((90, 90, 20, 20)), Face((0, 0, 60, 60))]
+
+    with pytest.raises(NoFaceError, match="none is clearly dominant"):
+        find_faces(
+            TwoFaces(), encode_png(np.zeros((200, 200, 3), np.uint8)), Sample("", ""), "dominant"
+        )
 
 
 def test_a_tiny_face_is_neither_matched_nor_enrolled(tmp_path, albums, networks):
@@ -93,15 +99,19 @@ def test_a_destroyed_face_is_undecided(real, cast):
     smear = np.array(Image.open(cast[0][1]).filter(ImageFilter.GaussianBlur(12)))
     probe = Dataset("", [Sample("smear", "", BytesImage(encode_png(smear)), landmarks=points)])
     [answer] = Gallery(real.folder, align=Landmarks()).identify(probe, fpir=LENIENT)
-    assert (answer.decision, answer.reason, answer.stranger_share) == ("undecided", WRECKED, None)
+    assert (answer.decision, answer.reason, answer.stranger_share) == (
+        "undecided",
+        UNRECOGNISABLE,
+        None,
+    )
 
 
 def test_one_more_photo_embeds_only_that_photo_and_no_cache_is_written(
     real, cast, monkeypatch, empty_cache
 ):
-    embedded, embed = [], NetworkMatcher.embed
+    embedded, embed = [], Network.embed
     monkeypatch.setattr(
-        NetworkMatcher, "embed", lambda self, crops: embedded.extend(crops) or embed(self, crops)
+        Network, "embed", lambda self, crops: embedded.extend(crops) or embed(self, crops)
     )
     for _ in range(2):
         real.enrol(cast[2][1], subject="new", face="central")

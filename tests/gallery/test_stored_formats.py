@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 from osrank import Gallery, OsrankError
-from osrank.align.settings import Landmarks, NoAlign, Yunet
+from osrank.align import Landmarks, NoAlign, Yunet
 from osrank.core.arrays import unit
 from osrank.core.hashing import digest
 from osrank.files.images import decode_image
-from osrank.finetune.settings import BatchNorm
-from osrank.matchers.loading import load_matcher
 from osrank.matchers.settings import Mobilefacenet, Onnx
+from osrank.training.settings import BatchNorm
 from tests.commands import in_process
 from tests.fixtures.drawn import (
     GROUPS,
@@ -162,7 +161,7 @@ def test_a_yunet_gallery_still_knows_its_detector_and_matcher(yunet_folder, onnx
         assert done.returncode == 0, done.stderr
         [answer] = objects(done.stdout)
         assert (answer["subject"], len(answer["box"]), len(answer["candidates"])) == (None, 4, 5)
-    assert Gallery(yunet_folder).recipe.align == Yunet(weights=detector)
+    assert Gallery(yunet_folder).recipe.align == Yunet(weights=detector).settings()
 
 
 def test_a_yunet_gallery_still_refuses_another_matcher(yunet_folder, onnx, probes):
@@ -179,9 +178,9 @@ def tuned_matcher(mobile):
 def test_a_tuned_matcher_gives_the_recorded_vectors(tuned_matcher, mobile):
     crops = np.stack([picture(name, 9) for name in PROBES])
     recorded = [RECORDED["vectors"][name] for name in PROBES]
-    matcher = load_matcher(tuned_matcher, "cpu")
+    matcher = tuned_matcher.load("cpu")
     np.testing.assert_allclose(matcher.embed(crops), recorded, atol=1e-4)
-    assert np.abs(load_matcher(mobile, "cpu").embed(crops) - recorded).max() > 0.01
+    assert np.abs(mobile.load("cpu").embed(crops) - recorded).max() > 0.01
     assert matcher.info.tuned_subjects == set(map(digest, NAMES[:3]))
 
 

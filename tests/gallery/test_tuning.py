@@ -4,9 +4,9 @@ import pytest
 
 from osrank import Gallery, OsrankError
 from osrank.deciders.calibration import Calibrated
-from osrank.finetune.settings import BatchNorm
-from osrank.gallery import tuning
+from osrank.gallery import changes
 from osrank.matchers.settings import Mobilefacenet
+from osrank.training.settings import BatchNorm
 from tests.gallery.people import files, holds, run
 
 BRIEF = BatchNorm(epochs=1, learning_rate=0.01)
@@ -56,8 +56,10 @@ def test_probes_and_gallery_both_use_the_tuned_matcher(plain, tuned, cast):
 
 
 def test_only_people_that_the_tuning_never_saw_calibrate(tuned, cast, monkeypatch):
-    trainings, fit = [], Calibrated.fit
-    monkeypatch.setattr(Calibrated, "fit", lambda self, t: (trainings.append(t), fit(self, t)))
+    trainings, fit = [], Calibrated.calibrate
+    monkeypatch.setattr(
+        Calibrated, "calibrate", lambda self, t: (trainings.append(t), fit(self, t))
+    )
     name, album = list(cast.items())[4]
     tuned.enrol(album[0], subject=name, face="central")
     tuned.identify(album[0])
@@ -99,7 +101,7 @@ def test_an_interrupted_tuning_keeps_the_old_state_and_resumes(plain, tuned, mon
         raise KeyboardInterrupt
 
     before = stored(plain)
-    monkeypatch.setattr(tuning, "_embedded_again", interrupt)
+    monkeypatch.setattr(changes, "_embedded_again", interrupt)
     with pytest.raises(KeyboardInterrupt):
         plain.tune(BRIEF)
     assert stored(plain) == before
@@ -112,9 +114,9 @@ def test_an_interrupted_tuning_keeps_the_old_state_and_resumes(plain, tuned, mon
 
 
 def test_what_cannot_be_tuned_is_refused_before_any_work(gallery, real, plain, cast):
-    with pytest.raises(OsrankError, match="saved vectors"):
+    with pytest.raises(OsrankError, match="matcher saved cannot be fine-tuned"):
         gallery.tune()
-    with pytest.raises(OsrankError, match="ONNX"):
+    with pytest.raises(OsrankError, match="onnx cannot be fine-tuned"):
         real.tune()
     with pytest.raises(OsrankError, match="nobody to calibrate on"):
         plain.tune(hold_out=0)

@@ -7,12 +7,11 @@ import pytest
 from PIL import Image
 
 from osrank import Gallery
-from osrank.align.aligners import load_aligner
-from osrank.align.settings import Box
+from osrank.align import Box
 from osrank.core.records import Sample
-from osrank.embeddings.locating import Locator
+from osrank.embedding.embedder import find_faces
+from osrank.embedding.locating import Locator
 from osrank.files.images import BytesImage
-from osrank.gallery.photos import find_faces
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +65,9 @@ def test_a_far_face_in_the_middle_does_not_keep_a_photo_from_enrolment(albums, n
 
 
 def test_a_sweep_cuts_a_turned_face_as_a_gallery_does(cases, networks, empty_cache):
-    aligner = load_aligner(Box(weights=networks["align"].weights))
+    aligner = Box(weights=networks["align"].weights)
     sample = Sample("photo", "", BytesImage(min((cases / "tilted_90").iterdir()).read_bytes()))
-    image, [face] = find_faces(sample, aligner, "central")
+    image, [face], _ = find_faces(aligner, sample.image.read(), sample, "central")
     assert face.turn == pytest.approx(-90, abs=20)
     for locator in (Locator(aligner), Locator(aligner)):  # the second reads the cache
         [located] = locator.locate([sample])

@@ -2,9 +2,9 @@ import shutil
 
 import numpy as np
 import pytest
-from pydantic import TypeAdapter
 
-from osrank.matchers.settings import MatcherSettings, Mobilefacenet, Onnx
+from osrank.matchers import Matcher
+from osrank.matchers.settings import Mobilefacenet, Onnx
 from tests.goldens import GOLDENS, write_golden
 
 
@@ -14,8 +14,8 @@ def golden_settings(shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("goldens")
 
     def settings(name, **changes):
-        fields = {"kind": GOLDENS[name][0], "weights": write_golden(shared, name, folder)}
-        return TypeAdapter(MatcherSettings).validate_python(fields | changes)
+        weights = write_golden(shared, name, folder)
+        return Matcher.option(GOLDENS[name][0], **{"weights": weights} | changes)
 
     yield settings
     shutil.rmtree(folder)  # gigabytes

@@ -14,9 +14,8 @@ import torch
 
 from osrank.core.errors import OsrankError
 from osrank.matchers.checkpoints import read_state
-from osrank.matchers.layouts import recognise
-from osrank.matchers.loading import load_matcher
 from osrank.matchers.settings import Adaface, Mobilefacenet
+from osrank.matchers.weights import recognise
 from tests.goldens import GOLDENS, read_golden
 
 
@@ -29,14 +28,14 @@ def state(mobile):
 def load(tmp_path):
     def saved_and_loaded(content, **saving):
         torch.save(content, tmp_path / "weights.ckpt", **saving)
-        return load_matcher(Mobilefacenet(weights=tmp_path / "weights.ckpt"), "cpu")
+        return Mobilefacenet(weights=tmp_path / "weights.ckpt").load("cpu")
 
     return saved_and_loaded
 
 
 @pytest.fixture
 def want(mobile, crops):
-    return load_matcher(mobile, "cpu").embed(crops)
+    return mobile.load("cpu").embed(crops)
 
 
 def test_old_format_nested_and_prefixed(state, load, crops, want):
@@ -117,12 +116,12 @@ def test_a_wrong_file_says_what_it_looks_like(name, shared, tmp_path):
     keys = {golden["checkpoint"]["prefix"] + key: 0 for key in golden["keys"]}
     torch.save({"state_dict": keys}, tmp_path / "file")
     with pytest.raises(OsrankError, match=f"use matcher={GOLDENS[name][0]}$"):
-        load_matcher(Mobilefacenet(weights=tmp_path / "file"), "cpu")
+        Mobilefacenet(weights=tmp_path / "file").load("cpu")
 
 
 def test_an_onnx_file_is_pointed_to_its_matcher(mobile_onnx):
     with pytest.raises(OsrankError, match="use matcher=onnx"):
-        load_matcher(Adaface(weights=mobile_onnx.weights), "cpu")
+        Adaface(weights=mobile_onnx.weights).load("cpu")
 
 
 @pytest.mark.parametrize("form", ["safetensors", "zip", "old"])
@@ -133,19 +132,19 @@ def test_truncated_files_are_refused(form, state, mobile, tmp_path):
     for length in (0, 5, 40, 2000, 100_000, len(whole) - 1000):
         path.write_bytes(whole[:length])
         with pytest.raises(OsrankError, match="damaged"):
-            load_matcher(Mobilefacenet(weights=path), "cpu").check()
+            Mobilefacenet(weights=path).load("cpu").check()
 
 
 def test_size_must_agree_with_the_file(golden_settings):
-    load_matcher(golden_settings("cvlface_adaface_ir18", size=18), "cpu").check()
+    golden_settings("cvlface_adaface_ir18", size=18).load("cpu").check()
     with pytest.raises(OsrankError, match="size 18, not 50"):
-        load_matcher(golden_settings("cvlface_adaface_ir18", size=50), "cpu").check()
+        golden_settings("cvlface_adaface_ir18", size=50).load("cpu").check()
 
 
 def test_an_unknown_depth_is_refused(tmp_path):
     torch.save({"net.body.0.res_layer.5.running_var": torch.ones(64)}, tmp_path / "model.pt")
     with pytest.raises(OsrankError, match="a size of adaface that osrank does not have"):
-        load_matcher(Adaface(weights=tmp_path / "model.pt"), "cpu").check()
+        Adaface(weights=tmp_path / "model.pt").load("cpu").check()
 
 
 @pytest.mark.filterwarnings("ignore")

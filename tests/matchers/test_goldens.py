@@ -7,8 +7,6 @@ import pytest
 import torch
 
 from osrank.core.arrays import unit
-from osrank.matchers.contract import FusingMatcher
-from osrank.matchers.loading import load_matcher
 from osrank.matchers.settings import Caface
 from tests.goldens import GOLDENS, assert_close, filler, read_golden
 
@@ -28,30 +26,30 @@ def assert_matches(vectors, output):
 )
 def test_golden(name, shared, golden_settings):
     golden = read_golden(shared, name)
-    matcher = load_matcher(golden_settings(name), "cpu")
-    assert matcher.input_size == golden["preprocessing"]["size"]
+    matcher = golden_settings(name).load("cpu")
+    assert matcher.build().preprocessing.size == golden["preprocessing"]["size"]
     assert matcher.info.channel_order == golden["preprocessing"]["channel_order"]
-    assert not isinstance(matcher, FusingMatcher)
-    images = filler(shared).make_images(2, matcher.input_size)
+    assert not matcher.info.style_width
+    images = filler(shared).make_images(2, matcher.build().preprocessing.size)
     assert_matches(matcher.embed(images), golden["output"])
 
 
 def test_mobilefacenet_golden(shared, mobile):
     golden = json.loads((shared / "models" / "mobilefacenet_casia.golden.json").read_text())
-    vectors = load_matcher(mobile, "cpu").embed(filler(shared).make_images(2, 112))
+    vectors = mobile.load("cpu").embed(filler(shared).make_images(2, 112))
     assert_matches(vectors, golden["output"])
 
 
 def test_facenet_at_112(shared, golden_settings):
-    matcher = load_matcher(golden_settings("facenet_vggface2", input_size=112), "cpu")
+    matcher = golden_settings("facenet_vggface2", input_size=112).load("cpu")
     want = read_golden(shared, "facenet_vggface2")["output_at_112"]["embedding"]
     assert_close(unit(matcher.embed(filler(shared).make_images(2, 112))), want)
 
 
 def test_caface_golden(shared, golden_settings):
     golden = read_golden(shared, "caface")
-    matcher = load_matcher(golden_settings("caface"), "cpu")
-    assert isinstance(matcher, FusingMatcher)
+    matcher = golden_settings("caface").load("cpu")
+    assert matcher.info.style_width
     assert (matcher.info.style_width, matcher.info.channel_order) == (64, "BGR")
     features = matcher.embed(filler(shared).make_images(4, 112))
     assert_matches(features[:, :512], golden["output"])
@@ -73,7 +71,7 @@ def test_caface_on_an_iresnet_backbone(shared, tmp_path):
     golden["keys"] |= {f"model.{key}": shape for key, shape in backbone.items()}
     path = tmp_path / "caface.ckpt"
     torch.save(filler(shared).make_checkpoint(golden), path)
-    matcher = load_matcher(Caface(weights=path), "cpu")
+    matcher = Caface(weights=path).load("cpu")
     features = matcher.embed(filler(shared).make_images(4, 112))
     path.unlink()
     want = golden["with_iresnet100_backbone"]

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pydantic
@@ -13,7 +12,6 @@ import torch
 
 from osrank.core.errors import OsrankError
 from osrank.matchers import weights
-from osrank.matchers.loading import load_matcher
 from osrank.matchers.settings import (
     Adaface,
     Arcface,
@@ -24,11 +22,11 @@ from osrank.matchers.settings import (
     Simulated,
     Transface,
 )
-from osrank.matchers.specs import SPECS, Release
+from osrank.matchers.weights import Release
 
 
 def info(settings, **changes):
-    return load_matcher(settings.model_copy(update=changes), "cpu").info
+    return settings.model_copy(update=changes).load("cpu").info
 
 
 def adaface_keys(path, prefix):
@@ -67,7 +65,7 @@ def test_a_file_is_hashed_once_until_it_changes(mobile, tmp_path, monkeypatch):
         weights, "file_digest", lambda path: hashed.append(path) or str(len(hashed))
     )
     settings = Mobilefacenet(weights=shutil.copyfile(mobile.weights, tmp_path / "weights"))
-    stale = load_matcher(settings, "cpu")
+    stale = settings.load("cpu")
     assert info(settings) == stale.info
     assert len(hashed) == 1
     torch.save(safetensors.torch.load(mobile.weights.read_bytes()), settings.weights)
@@ -79,7 +77,7 @@ def test_a_file_is_hashed_once_until_it_changes(mobile, tmp_path, monkeypatch):
 def test_matchers_without_a_network():
     for settings in (Saved(), Simulated()):
         with pytest.raises(OsrankError, match="cannot embed photos"):
-            load_matcher(settings, "cpu")
+            settings.load("cpu")
     with pytest.raises(pydantic.ValidationError, match="must start with 'sim'"):
         Simulated(name="adaface")
 
@@ -87,7 +85,7 @@ def test_matchers_without_a_network():
 def test_missing_weights_say_where_to_get_them(tmp_path):
     for path in (None, tmp_path / "absent.pt", tmp_path):
         with pytest.raises(OsrankError, match="timesler/facenet-pytorch"):
-            load_matcher(Facenet(weights=path), "cpu")
+            Facenet(weights=path).load("cpu")
 
 
 @pytest.mark.parametrize(
@@ -133,9 +131,9 @@ def test_cvlface_pt_in_bgr_equals_its_safetensors_on_swapped_crops(
     torch.save({k.removeprefix("model."): v for k, v in state.items()}, tmp_path / "model.pt")
     (tmp_path / "model.yaml").write_text("color_space: BGR")
     with caplog.at_level(logging.INFO, "osrank"):
-        got = load_matcher(Adaface(weights=tmp_path / "model.pt"), "cpu").embed(crops[:1])
+        got = Adaface(weights=tmp_path / "model.pt").load("cpu").embed(crops[:1])
     assert f"takes BGR (from {tmp_path / 'model.yaml'})" in caplog.text
-    assert np.array_equal(got, load_matcher(settings, "cpu").embed(crops[:1, ..., ::-1]))
+    assert np.array_equal(got, settings.load("cpu").embed(crops[:1, ..., ::-1]))
 
 
 @pytest.mark.parametrize(
@@ -177,6 +175,6 @@ def test_no_release_or_no_hub(monkeypatch):
 def test_a_real_download_reaches_the_loader(monkeypatch):
     """A small public model stands in for a face model, and is rightly not taken for one."""
     release = Release("timm/resnet18.a1_in1k")
-    monkeypatch.setitem(SPECS, "facenet", replace(SPECS["facenet"], releases=(release,)))
+    monkeypatch.setattr(Facenet, "releases", (release,))
     with pytest.raises(OsrankError, match=r"resnet18.*model\.safetensors is .* not the weights of"):
         info(Facenet())

@@ -10,7 +10,6 @@ from onnx import TensorProto, helper, numpy_helper
 
 from osrank.core.arrays import unit
 from osrank.core.errors import OsrankError
-from osrank.matchers.loading import load_matcher
 from osrank.matchers.settings import Onnx, Sface
 from tests.goldens import assert_close
 
@@ -60,7 +59,7 @@ def flat(pixels, mean=127.5, std=127.5):
 
 
 def embed(path, crops, **settings):
-    return load_matcher(Onnx(weights=path, **settings), "cpu").embed(crops)
+    return Onnx(weights=path, **settings).load("cpu").embed(crops)
 
 
 @pytest.fixture
@@ -79,7 +78,7 @@ def test_real_model_reproduces_the_saved_lfw_vectors(shared, mobile_onnx):
     )
     saved = np.load(shared / "lfw" / "embeddings" / "original.npz")
     rows = (shared / "lfw" / "manifest.csv").read_text().splitlines()[1:4]
-    matcher = load_matcher(mobile_onnx, "cpu")
+    matcher = mobile_onnx.load("cpu")
     for name, _, *numbers in (row.split(",") for row in rows):
         points = np.array(numbers, float).reshape(5, 2)
         design = [row for x, y in points for row in ([x, -y, 1, 0], [y, x, 0, 1])]
@@ -148,7 +147,7 @@ def test_a_given_scaling_overrules_the_graph(path, small, given):
 
 def test_real_models_have_the_fingerprints_that_galleries_hold(shared, mobile_onnx):
     def fingerprint(settings):
-        return load_matcher(settings, "cpu").info.fingerprint
+        return settings.load("cpu").info.fingerprint
 
     stored = Onnx(weights=mobile_onnx.weights, mean=127.5, std=127.5)
     assert fingerprint(mobile_onnx) == fingerprint(stored)
@@ -189,7 +188,7 @@ def test_mirror_averages_raw_outputs(path, small):
 
 def test_sface_takes_unscaled_rgb(path, crops):
     matrix = linear_model(path, (1, 3, 112, 112))
-    assert_close(load_matcher(Sface(weights=path), "cpu").embed(crops), flat(crops, 0, 1) @ matrix)
+    assert_close(Sface(weights=path).load("cpu").embed(crops), flat(crops, 0, 1) @ matrix)
 
 
 @pytest.mark.parametrize("batch", [1, 3, 7])
@@ -221,7 +220,7 @@ def test_open_image_size_means_112(path):
         [numpy_helper.from_array(np.ones((32, 3, 1, 1), np.float32), "w")],
     )
     save(graph, path)
-    assert load_matcher(Onnx(weights=path), "cpu").input_size == 112
+    assert Onnx(weights=path).load("cpu").build().preprocessing.size == 112
     assert_close(embed(path, np.full((2, 224, 224, 3), 255, np.uint8)), np.full((2, 32), 3))
 
 
@@ -233,7 +232,7 @@ def test_tensors_beside_the_model_are_fingerprinted(path, small):
             path, gain=gain, save_as_external_data=True, location="model.onnx.data"
         )
         assert_close(embed(path, small), flat(small) @ matrix)
-        fingerprints.add(load_matcher(Onnx(weights=path), "cpu").info.fingerprint)
+        fingerprints.add(Onnx(weights=path).load("cpu").info.fingerprint)
     assert len(fingerprints) == 2
 
 
@@ -250,7 +249,7 @@ def test_tensors_beside_the_model_are_fingerprinted(path, small):
 def test_unfit_models_are_refused(path, model, message):
     linear_model(path, **model)
     with pytest.raises(OsrankError, match=message):
-        load_matcher(Onnx(weights=path), "cpu").check()
+        Onnx(weights=path).load("cpu").check()
 
 
 def test_wrong_files_are_named(shared, mobile, mobile_onnx, path):
@@ -261,16 +260,15 @@ def test_wrong_files_are_named(shared, mobile, mobile_onnx, path):
         (path, "cannot be read as an ONNX model"),
     ]:
         with pytest.raises(OsrankError, match=message) as caught:
-            load_matcher(Onnx(weights=file), "cpu").check()
+            Onnx(weights=file).load("cpu").check()
         assert "\n" not in str(caught.value)
 
 
 def test_needs_no_torch_and_sends_no_telemetry(mobile_onnx, empty_cache):
     script = f"""
 import os, sys
-from osrank.matchers.loading import load_matcher
 from osrank.matchers.settings import Onnx
-matcher = load_matcher(Onnx(weights={str(mobile_onnx.weights)!r}), "cpu")
+matcher = Onnx(weights={str(mobile_onnx.weights)!r}).load("cpu")
 assert ("onnx" in sys.modules) == ("onnxruntime" in sys.modules) == (sys.argv[1] == "first")
 matcher.check()
 assert "torch" not in sys.modules

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 
-from osrank.matchers.loading import load_matcher
 from tests.goldens import assert_close
 
 SLOW = ["facenet_vggface2", "transface_s", "osfi_vgg19", "caface"]
@@ -39,12 +38,12 @@ def test_rows_do_not_depend_on_batch_threads_or_callers(
 ):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     torch_threads(1)
-    want = load_matcher(settings, "cpu").embed(crops)
+    want = settings.load("cpu").embed(crops)
     assert len(np.unique(want, axis=0)) == len(crops)
 
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     torch_threads(3)
-    matcher = load_matcher(settings, "cpu")
+    matcher = settings.load("cpu")
     batches = [[4], [2, 0], [3, 1, 1, 4]]
     with ThreadPoolExecutor(3) as callers:  # they also race to build the network
         results = list(callers.map(lambda rows: matcher.embed(crops[rows]), batches))
@@ -55,20 +54,20 @@ def test_rows_do_not_depend_on_batch_threads_or_callers(
 def test_other_threads_keep_their_cores(mobile, crops, monkeypatch, torch_threads):
     monkeypatch.setenv("OMP_NUM_THREADS", "4")
     torch_threads(4)
-    load_matcher(mobile, "cpu").embed(crops)
+    mobile.load("cpu").embed(crops)
     with ThreadPoolExecutor(1) as newcomer:
         assert newcomer.submit(torch.get_num_threads).result() == 4
     assert torch.get_num_threads() == 4
 
 
 def test_mirror(mobile, crops):
-    plain = load_matcher(mobile, "cpu")
+    plain = mobile.load("cpu")
     want = (plain.embed(crops) + plain.embed(crops[:, :, ::-1])) / 2
-    assert_close(load_matcher(mobile.model_copy(update={"mirror": True}), "cpu").embed(crops), want)
+    assert_close(mobile.model_copy(update={"mirror": True}).load("cpu").embed(crops), want)
 
 
 def test_any_number_and_size_of_crops(mobile, crops):
-    matcher = load_matcher(mobile, "cpu")
+    matcher = mobile.load("cpu")
     assert matcher.embed(crops[:0]).shape == (0, 128)
     assert matcher.embed(crops[:1, :30, :30]).shape == (1, 128)
     assert np.array_equal(matcher.embed(crops.repeat(2, 1).repeat(2, 2)), matcher.embed(crops))
@@ -77,13 +76,13 @@ def test_any_number_and_size_of_crops(mobile, crops):
 
 
 def test_half_precision_leaves_the_cpu_in_float32(mobile, crops, caplog):
-    half = load_matcher(mobile.model_copy(update={"half": True}), "cpu")
-    assert np.array_equal(half.embed(crops), load_matcher(mobile, "cpu").embed(crops))
+    half = mobile.model_copy(update={"half": True}).load("cpu")
+    assert np.array_equal(half.embed(crops), mobile.load("cpu").embed(crops))
     assert "no effect on the CPU" in caplog.text
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("half", [False, True])
 def test_gpu_agrees_with_cpu(mobile, crops, half):
-    got = load_matcher(mobile.model_copy(update={"half": half}), "cuda").embed(crops)
-    assert_close(got, load_matcher(mobile, "cpu").embed(crops), tolerance=3e-2)
+    got = mobile.model_copy(update={"half": half}).load("cuda").embed(crops)
+    assert_close(got, mobile.load("cpu").embed(crops), tolerance=3e-2)

@@ -10,12 +10,11 @@ from safetensors import safe_open
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import digest
 from osrank.matchers import deltas
-from osrank.matchers.loading import load_matcher
 from osrank.matchers.networks import ir
 from osrank.matchers.networks.facenet import FaceNet
 from osrank.matchers.networks.transface import TransFace
 from osrank.matchers.settings import Adaface, Onnx, Saved, Sface, Simulated, Transface
-from osrank.matchers.tuning import check_tunable, open_tunable, save_delta, select_layers
+from osrank.matchers.tuning import open_tunable, save_delta, select_layers
 from tests.goldens import assert_close, read_golden
 
 MODES = {"full": "Full", "partial": "Partial", "adapter": "PA", "bn": "BN"}
@@ -35,12 +34,12 @@ def tune(settings, mode, crops, path, statistics=False):
     select_layers(network, mode)
     network.train(statistics)(inputs).square().mean().backward()
     torch.optim.Adam(network.parameters(), 1e-3).step()
-    save_delta(path, network, load_matcher(settings, "cpu").info, mode, ["Ada", "Zoë"])
+    save_delta(path, network, settings.load("cpu").info, mode, ["Ada", "Zoë"])
     return network.eval()(inputs).detach().numpy()
 
 
 def tuned(settings, path):
-    return load_matcher(settings.model_copy(update={"tuned": path}), "cpu")
+    return settings.model_copy(update={"tuned": path}).load("cpu")
 
 
 @pytest.fixture
@@ -75,27 +74,31 @@ def test_layers_of_other_networks(make, last, adapters):
     network, trained = trainable(make, "partial")
     assert set(trained) == {key for key, _ in network.named_parameters() if key.startswith(last)}
     assert trained
-    assert len(trainable(make, "adapter")[1]) == adapters
+    if adapters:
+        assert len(trainable(make, "adapter")[1]) == adapters
+    else:
+        with pytest.raises(OsrankError, match="no 3 x 3 convolutions"):
+            trainable(make, "adapter")
 
 
 def test_what_cannot_be_tuned_says_so_without_its_files():
     for settings in (Onnx(weights="absent"), Sface(), Saved(), Simulated()):
         with pytest.raises(OsrankError, match="cannot be fine-tuned"):
-            check_tunable(settings, "bn")
+            settings.check_tunable("bn")
     for mode, lack in [("bn", "BatchNorm2d"), ("adapter", "convolutions")]:
         with pytest.raises(OsrankError, match=lack):
-            check_tunable(Transface(), mode)
+            Transface().check_tunable(mode)
     with pytest.raises(OsrankError, match="already tuned"):
-        check_tunable(Adaface(tuned="absent"), "bn")
-    check_tunable(Transface(), "partial")
+        Adaface(tuned="absent").check_tunable("bn")
+    Transface().check_tunable("partial")
 
 
 def test_a_fresh_network_with_adapters_equals_the_matcher(mobile, crops):
     tunable = open_tunable(mobile)
     select_layers(tunable.network, "adapter")
     got = tunable.network(torch.from_numpy(tunable.preprocessing(crops))).detach().numpy()
-    assert_close(got, load_matcher(mobile, "cpu").embed(crops))
-    assert tunable.input_size == 112
+    assert_close(got, mobile.load("cpu").embed(crops))
+    assert tunable.preprocessing.size == 112
 
 
 @pytest.mark.parametrize("statistics", [False, True])
@@ -103,7 +106,7 @@ def test_a_fresh_network_with_adapters_equals_the_matcher(mobile, crops):
 def test_a_saved_change_gives_the_tuned_network(mobile, mode, statistics, crops, path):
     want = tune(mobile, mode, crops[:2], path, statistics)
     assert_close(tuned(mobile, path).embed(crops[:2]), want)
-    assert not np.allclose(load_matcher(mobile, "cpu").embed(crops[:2]), want, atol=1e-3)
+    assert not np.allclose(mobile.load("cpu").embed(crops[:2]), want, atol=1e-3)
     assert any("running_" in key for key in safetensors.numpy.load_file(path)) == statistics
 
 
@@ -122,7 +125,7 @@ def test_the_file_and_the_matcher_it_makes(mobile, crops, path, tmp_path):
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     with safe_open(path, "np") as file:
         assert "Ada" not in json.dumps(file.metadata())
-    info, base = tuned(mobile, path).info, load_matcher(mobile, "cpu").info
+    info, base = tuned(mobile, path).info, mobile.load("cpu").info
     assert info.name == "mobilefacenet+tuned"
     assert info.tuned_subjects == {digest("Ada"), digest("Zoë")}
 
@@ -155,5 +158,5 @@ def test_diverged_weights_are_not_saved(mobile, path):
     network = open_tunable(mobile).network
     network.conv1.bn.bias.data.fill_(torch.nan)
     with pytest.raises(OsrankError, match="NaN"):
-        save_delta(path, network, load_matcher(mobile, "cpu").info, "bn", [])
+        save_delta(path, network, mobile.load("cpu").info, "bn", [])
     assert not path.exists()

@@ -14,7 +14,6 @@ from osrank.metrics.summary import auroc, in_out_accuracy, summarise
 from osrank.metrics.thresholds import (
     allowed_errors,
     curve_threshold,
-    decision_threshold,
     most_accurate_threshold,
 )
 from osrank.search.neighbours import nearest_subjects
@@ -82,17 +81,6 @@ def test_the_floor_is_not_fooled_by_binary_fractions():
     assert allowed_errors(0.29, 100) == 29
 
 
-def test_a_decision_threshold_needs_enough_strangers():
-    assert math.isnan(decision_threshold(np.arange(98), 0.01))
-    assert decision_threshold(np.arange(99), 0.01) == math.nextafter(98, 99)
-
-
-def test_a_decision_threshold_keeps_its_promise_on_new_strangers():
-    random = np.random.default_rng(0)
-    passed = [1 - decision_threshold(random.random(250), 0.02) for _ in range(3000)]
-    assert np.mean(passed) == pytest.approx(5 / 251, rel=0.03)
-
-
 @st.composite
 def searches(draw):
     random = np.random.default_rng(draw(st.integers(0, 2**32)))
@@ -106,7 +94,7 @@ def test_auroc_and_accuracy_match_scikit_learn_at_any_scale(outcomes):
     accepted = outcomes.score >= np.median(outcomes.score)
     assert auroc(outcomes) == pytest.approx(roc_auc_score(outcomes.mated, outcomes.score), abs=1e-6)
     expected = balanced_accuracy_score(outcomes.mated, accepted)
-    assert in_out_accuracy(outcomes, accepted) == pytest.approx(expected, abs=1e-6)
+    assert in_out_accuracy(outcomes.mated, accepted) == pytest.approx(expected, abs=1e-6)
 
 
 @given(searches())

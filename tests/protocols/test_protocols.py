@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 
 from osrank.core.errors import OsrankError
 from osrank.core.records import Sample, count_drops
-from osrank.datamodules.embeddings import pool
-from osrank.protocols.drawing import draw_trials
-from osrank.protocols.settings import FewShot, Ijbc, InOut, OpenSet
+from osrank.protocols import FewShot, Ijbc, InOut, OpenSet
 from osrank.protocols.trial import Population
+from osrank.training.datamodules import pool
 
 SIZES = st.lists(st.integers(1, 9), max_size=30).map(lambda sizes: [*sizes, *[6] * 5])
 SEEDS = st.integers(0, 1000)
@@ -22,7 +21,7 @@ def people(sizes, **more):
 
 
 def only_trial(settings, population, seed=0):
-    (trial,) = draw_trials(settings, population, seed).trials
+    (trial,) = settings.draw(population, seed).trials
     return trial
 
 
@@ -36,7 +35,7 @@ def held_out(trial):
 
 @given(SIZES, SEEDS)
 def test_paper_1_enrols_four_and_searches_twice_with_the_latest(sizes, seed):
-    draw = draw_trials(InOut(), people(sizes), seed)
+    draw = InOut().draw(people(sizes), seed)
     (trial,) = draw.trials
     latest = [f"s{s}/{size - 1}" for s, size in enumerate(sizes) if size >= 5]
     assert [probe.key for probe in trial.probes] == latest
@@ -81,7 +80,7 @@ def test_sunglasses_change_the_probes_and_nothing_else():
         if subject != "s3":
             samples.append(Sample(f"{subject}/dark", subject, condition="sunglasses"))
     clean = only_trial(InOut(), Population(samples))
-    draw = draw_trials(InOut(), Population(samples, probe_condition="sunglasses"), 0)
+    draw = InOut().draw(Population(samples, probe_condition="sunglasses"), 0)
     (dark,) = draw.trials
     assert enrolled_keys(dark) == enrolled_keys(clean)
     assert held_out(dark) == held_out(clean) - {"s3"}
@@ -99,7 +98,7 @@ def test_a_faceless_latest_photo_gives_way_to_the_one_before():
 
 def test_too_few_subjects_is_refused():
     with pytest.raises(OsrankError, match="too few eligible subjects: 2 have 5"):
-        draw_trials(InOut(), people([5, 5, 4, 4]), 0)
+        InOut().draw(people([5, 5, 4, 4]), 0)
 
 
 @given(SIZES, SEEDS)
@@ -118,7 +117,7 @@ def test_few_shot_knows_half_of_the_subjects_if_they_have_over_ten_images():
     assert all(int(name[1:]) < 30 for name in trial.subjects)
     assert trial.mated.sum() == 20 * 8
 
-    short = draw_trials(FewShot(max_probes=5), people([11] * 4 + [7] * 16), 0)
+    short = FewShot(max_probes=5).draw(people([11] * 4 + [7] * 16), 0)
     assert "Only 4 of 20" in short.notes[0]
     assert len(short.trials[0].probes) == 20 * 5
 
@@ -143,11 +142,11 @@ def test_ijbc_searches_each_gallery_apart():
         "G2": frozenset({"gs3", "gs4", "gs5", "gs6"}),
         "probe": frozenset(f"ps{subject}" for subject in range(7)),
     }
-    first, second = draw_trials(Ijbc(), Population(samples, template_lists=lists), 0).trials
+    first, second = Ijbc().draw(Population(samples, template_lists=lists), 0).trials
     assert list(first.mated) == [True] * 3 + [False] * 4 == list(~second.mated)
     assert {len(probe.samples) for probe in first.probes} == {2}
     with pytest.raises(OsrankError, match="G1, G2"):
-        draw_trials(Ijbc(), Population(samples), 0)
+        Ijbc().draw(Population(samples), 0)
 
 
 def test_a_long_video_counts_as_much_as_one_still():
@@ -162,7 +161,7 @@ ROLES += "s3/0,stranger\n"
 
 def from_roles(tmp_path, text, **more):
     (tmp_path / "roles.csv").write_bytes(text.encode())
-    return draw_trials(OpenSet(roles=tmp_path / "roles.csv"), people([2] * 4, **more), 0)
+    return OpenSet(roles=tmp_path / "roles.csv").draw(people([2] * 4, **more), 0)
 
 
 @pytest.mark.parametrize(
@@ -217,7 +216,7 @@ def test_ijbc_keeps_a_failed_enrolment_mated_and_counts_absent_templates():
         "G2": frozenset(f"s{subject}/0" for subject in range(3, 7)),
         "probe": frozenset(f"s{subject}/1" for subject in range(8)),
     }
-    draw = draw_trials(Ijbc(), Population(samples, frozenset({"s6/0"}), template_lists=lists), 0)
+    draw = Ijbc().draw(Population(samples, frozenset({"s6/0"}), template_lists=lists), 0)
     first, second = draw.trials
     assert list(second.mated) == [False] * 3 + [True] * 4
     assert (len(first.probes[6].samples), len(second.probes[6].samples)) == (1, 0)

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from osrank.cli.commands.report import main
+from osrank.cli.sweeps import report
 from osrank.core.errors import OsrankError
 from osrank.report.build import build_report, write_report
 from osrank.results.store import SweepFolder
@@ -39,7 +39,7 @@ def hostile(tmp_path_factory):
     save_sweep(path, cells, name=TITLE, finished=7, simulated=True, provenance=provenance)
     failed = SweepFolder(path).load().unfinished[0]
     SweepFolder(path).cell(failed.id).fail("cannot read /secret_folder/Secret Person.jpg")
-    assert main([str(path), "--export", str(path / "exports")]) == 0
+    assert report([str(path), "--export", str(path / "exports")]) == 0
     return path
 
 
@@ -139,7 +139,7 @@ def test_a_whole_sweep_of_real_faces_has_no_warning(tmp_path):
 def test_another_process_gives_the_same_bytes_without_torch_or_mlflow(tmp_path):
     for name in "ab":
         save_sweep(tmp_path / name, grid(condition=["original", "blur"]), skills={"nac": 2})
-    main([str(tmp_path / "a"), "--export", str(tmp_path / "a" / "exports")])
+    report([str(tmp_path / "a"), "--export", str(tmp_path / "a" / "exports")])
     script = (
         "import sys; from osrank.cli.main import main; status = main(sys.argv[1:]);"
         "sys.exit(status or ', '.join({'torch', 'mlflow', 'hydra'} & set(sys.modules)) or 0)"
@@ -157,7 +157,7 @@ def test_a_comparison_leaves_each_sweeps_report_alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in "ab":
         save_sweep(tmp_path / name, name=name, skills={"nac": 2})
-    main(["a", "b", "./a/"])
+    report(["a", "b", "./a/"])
     assert [p.as_posix() for p in tmp_path.rglob("*.html")] == [
         f"{tmp_path}/outputs/comparison.html"
     ]
@@ -166,12 +166,12 @@ def test_a_comparison_leaves_each_sweeps_report_alone(tmp_path, monkeypatch):
 
 def test_bad_input_is_refused(tmp_path):
     with pytest.raises(OsrankError, match=r"holds no sweep\.json"):
-        main([str(tmp_path)])
+        report([str(tmp_path)])
     save_sweep(tmp_path)
     with pytest.raises(OsrankError, match=r"end its name with \.html"):
-        main([str(tmp_path), "--out", str(tmp_path / "sweep.json")])
+        report([str(tmp_path), "--out", str(tmp_path / "sweep.json")])
     searches = next(tmp_path.glob("cells/*/searches.csv"))
     searches.write_bytes(searches.read_bytes()[:-50])
     with pytest.raises(OsrankError, match="missing or changed"):
-        main([str(tmp_path)])
+        report([str(tmp_path)])
     assert not (tmp_path / "report.html").exists()

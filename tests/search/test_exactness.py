@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from osrank.core.arrays import unit
 from osrank.search import blocks
+from osrank.search.blocks import highest_impostor_scores
 from osrank.search.enrolled import NOBODY, Enrolled
 from osrank.search.neighbours import nac, nearest_subjects
-from osrank.search.pairs import highest_impostor_scores
 from osrank.search.ranks import WITH, WITHOUT, rank_images
 
 

@@ -13,9 +13,9 @@ import pytest
 from scipy.special import expit
 
 from osrank.core.errors import OsrankError
+from osrank.core.schema import OWN_TAGS, TrackingSettings
 from osrank.results.records import PlannedCell
 from osrank.results.store import MODEL
-from osrank.tracking.address import OWN_TAGS
 from osrank.tracking.rank_model import RankModel
 from osrank.tracking.runs import SweepTracking
 from osrank.tracking.store import client_for, open_experiment
@@ -83,7 +83,7 @@ def test_a_run_holds_everything_past_the_limits_of_one_call(logged):
     assert run.data.metrics == {"rank_mlp/accuracy": 0.5, "mlp/fold0/loss": 1199}
     history = client_for(tracking.uri).get_metric_history(run.info.run_id, "mlp/fold0/loss")
     assert len(history) == 1200
-    assert run.data.tags.keys() == OWN_TAGS | {"owner"} and run.data.tags["owner"] == "ada"
+    assert run.data.tags.keys() == {*OWN_TAGS, "owner"} and run.data.tags["owner"] == "ada"
 
 
 def test_a_rerun_tags_the_finished_runs_and_adds_none(logged):
@@ -96,9 +96,9 @@ def test_a_rerun_tags_the_finished_runs_and_adds_none(logged):
 
 
 @pytest.mark.parametrize("name", ["kind", "inputs", "a@b", "../up", ""])
-def test_reserved_and_impossible_tags_are_refused(name, tmp_path):
-    with pytest.raises(OsrankError, match=r"tracking\.tags"):
-        SweepTracking("sqlite:///none.db", "0", "study", tmp_path, [], {name: "x"})
+def test_reserved_and_impossible_tags_are_refused(name):
+    with pytest.raises(ValueError, match="tag"):
+        TrackingSettings(uri="sqlite:///none.db", experiment="study", tags={name: "x"})
 
 
 def test_the_model_loads_in_a_fresh_process_without_pickle_torch_or_paths(logged, tmp_path):

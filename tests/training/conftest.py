@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from osrank.align.aligners import load_aligner
-from osrank.align.settings import Landmarks
+from osrank.align import Landmarks
 from osrank.files.images import decode_image
 from osrank.matchers.settings import Mobilefacenet
 
@@ -19,7 +18,7 @@ def mobile(shared):
 def faces(shared):
     """Two aligned crops each of three real subjects, and their names."""
     table = pd.read_csv(shared / "lfw" / "manifest.csv").groupby("subject").head(2)[:6]
-    aligner = load_aligner(Landmarks())
+    aligner = Landmarks()
     crops = []
     for path, _, *landmarks in table.itertuples(index=False):
         image = decode_image((shared / "lfw" / path).read_bytes())

@@ -5,9 +5,9 @@ import pytest
 import torch
 from lightning.pytorch import LightningModule, Trainer
 
+from osrank.conditions import condition_named
 from osrank.core.arrays import unit
 from osrank.core.records import Sample
-from osrank.degrade.settings import condition_named
 from osrank.protocols.trial import Probe, Trial
 from osrank.training import EmbeddingDataModule
 

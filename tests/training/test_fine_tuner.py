@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
 
 from osrank.core.errors import OsrankError
-from osrank.matchers.preprocessing import Preprocessing
+from osrank.matchers.network import Preprocessing
 from osrank.matchers.tuning import open_tunable, select_layers
 from osrank.training import GalleryDataModule, GalleryFineTuner, SafetensorsIO, tuning
 from osrank.training.settings import BatchNorm, TrainerSettings

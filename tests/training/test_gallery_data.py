@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from osrank.degrade.settings import condition_named
-from osrank.matchers.preprocessing import Preprocessing
+from osrank.conditions import condition_named
+from osrank.matchers.network import Preprocessing
 from osrank.training import GalleryDataModule
 from osrank.training.settings import BatchNorm
 

@@ -14,9 +14,10 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from osrank.core.errors import OsrankError
+from osrank.core.schema import MlpSettings
 from osrank.training import RankDataModule, RankMLP
 from osrank.training.rank_mlp import train_rank_mlp
-from osrank.training.settings import MlpSettings, TrainerSettings
+from osrank.training.settings import TrainerSettings
 from osrank.training.trained_mlp import as_safetensors, read_safetensors
 
 CONF = Path(__file__).parents[2] / "conf"

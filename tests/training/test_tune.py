@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 from torch.nn.utils import get_total_norm
 
+from osrank.conditions import condition_named
 from osrank.core.errors import OsrankError
-from osrank.degrade.settings import condition_named
-from osrank.matchers.loading import load_matcher
-from osrank.matchers.settings import MatcherSettings, Onnx, Saved, Transface
+from osrank.matchers import Matcher
+from osrank.matchers.settings import Onnx, Saved, Transface
 from osrank.matchers.tuning import open_tunable
 from osrank.metrics.clusters import cluster_metrics
 from osrank.training import tuning
@@ -91,7 +91,7 @@ def changed_by(settings, matcher, tune, monkeypatch, **changes):
     }
     crop = np.random.default_rng(0).integers(256, size=(1, 112, 112, 3), dtype=np.uint8)
     want = opened[0].network(torch.tensor(opened[0].preprocessing(crop))).detach().numpy()
-    got = load_matcher(matcher.model_copy(update={"tuned": tuned.delta}), "cpu").embed(crop)
+    got = matcher.model_copy(update={"tuned": tuned.delta}).load("cpu").embed(crop)
     assert np.abs(got[:, :512] - want).max() < 1e-3 * np.abs(want).max()
     return changed, set(safetensors.numpy.load_file(tuned.delta))
 
@@ -142,9 +142,7 @@ def test_all_else_stays_bit_for_bit(mode, statistics, mobile, tune, monkeypatch)
 )
 def test_other_networks(name, settings, shared, faces, tune, monkeypatch, tmp_path):
     weights = write_golden(shared, name, tmp_path)
-    matcher = TypeAdapter(MatcherSettings).validate_python(
-        {"kind": GOLDENS[name][0], "weights": weights}
-    )
+    matcher = Matcher.option(GOLDENS[name][0], weights=weights)
     two = {"crops": faces[0][1:3], "subjects": faces[1][1:3]}
     changed, saved = changed_by(settings, matcher, tune, monkeypatch, **two)
     weights.unlink()
@@ -158,7 +156,7 @@ def test_curves_start_from_the_untuned_matcher(undisturbed, mobile, faces):
     tuned, tracker = undisturbed
     labels = np.unique(faces[1], return_inverse=True)[1]
     for epoch, delta in [(0, None), (3, tuned.delta)]:
-        vectors = load_matcher(mobile.model_copy(update={"tuned": delta}), "cpu").embed(faces[0])
+        vectors = mobile.model_copy(update={"tuned": delta}).load("cpu").embed(faces[0])
         expected = cluster_metrics(vectors, labels)
         for name in ("inter_class", "intra_class"):
             assert tuned.curves[f"finetune/{name}"][epoch] == pytest.approx(
@@ -288,7 +286,7 @@ def test_trainer_settings_take_effect(options, epochs, dtype, tune, mobile, face
     assert {len(curve) for curve in tuned.curves.values()} == {epochs + 1}
     assert len(norms) == options.get("max_steps", 2) and dtypes[-1] == dtype
     assert (max(norms) < 1.01e-3) == ("gradient_clip_val" in options)
-    matcher = load_matcher(mobile.model_copy(update={"tuned": tuned.delta}), "cpu")
+    matcher = mobile.model_copy(update={"tuned": tuned.delta}).load("cpu")
     assert np.isfinite(matcher.embed(faces[0][:1])).all()
 
 
@@ -310,8 +308,8 @@ def test_divergence_is_an_error_and_saves_nothing(tune, tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"matcher": Onnx(weights="absent.onnx")}, "ONNX"),
-        ({"matcher": Saved()}, "saved vectors"),
+        ({"matcher": Onnx(weights="absent.onnx")}, "onnx cannot be fine-tuned"),
+        ({"matcher": Saved()}, "saved cannot be fine-tuned"),
         ({"matcher": Transface()}, "BatchNorm2d"),
         ({"settings": NoTuning()}, "tunes nothing"),
         ({"subjects": ["one"] * 6}, "two subjects"),

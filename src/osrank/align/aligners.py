@@ -1,114 +1,175 @@
-"""One aligner for each option of `align`."""
+"""What an aligner is, and osrank's own."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Literal
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 
 from osrank.align.detection import Search
-from osrank.align.faces import Choose, Face
-from osrank.align.settings import AlignSettings, Box, Detecting, Landmarks, NoAlign
-from osrank.align.warping import cut_box, square, template_matrix, warp_to_template
-from osrank.align.yunet import Network
+from osrank.align.geometry import Choose, Face, cut_box, square, template_matrix, warp_to_template
+from osrank.align.yunet import Detector
 from osrank.core.arrays import Pixels
+from osrank.core.errors import OsrankError
 from osrank.core.hashing import digest
+from osrank.core.parts import IN_CONF, Part, Rate
+
+CropStyle = Literal["template", "box"]
 
 _VERSION = 1  # raise it only when new crops cannot match old ones: saved galleries are then refused
 _MAX_ENLARGEMENT = 50  # past it the eyes are under two pixels apart
 
 
-class Aligner(ABC):
-    """Finds faces and crops them. Safe to use from several threads."""
+class Aligner(Part):
+    """Subclass this and write `find`. Several threads may call it at once."""
 
-    style: Literal["template", "box"] | None = "template"  # None: unknown, as for ready crops
-    failure = "no face found"  # the reason to give when `find` finds nothing
-    reads_landmarks = False
+    config_group = "align"
+    style: ClassVar[CropStyle | None] = "template"  # None: unknown, as for ready crops
+    failure: ClassVar[str] = "no face found"  # the reason to give when `find` finds nothing
+    reads_landmarks: ClassVar[bool] = False
 
-    def __init__(self, finding: str, *cropping: object) -> None:
-        self.finding = digest(_VERSION, finding)  # a fingerprint of the settings of `find` alone
-        self.fingerprint = digest(self.finding, *cropping)
-
-    @abstractmethod
-    def find(self, image: Pixels, sample_landmarks: Sequence[float] | None = None) -> list[Face]:
-        """Every face in an RGB image."""
+    def find(self, image: Pixels, landmarks: Sequence[float] | None = None) -> list[Face]:
+        """Every face in a uint8 RGB photo. `landmarks` are the dataset's own, if it has any."""
+        raise NotImplementedError(f"{type(self).__name__} must define find(image, landmarks)")
 
     def find_one(
-        self, image: Pixels, choose: Choose, sample_landmarks: Sequence[float] | None = None
+        self, image: Pixels, choose: Choose, landmarks: Sequence[float] | None = None
     ) -> Face | None:
         """The central or the largest face, which can be quicker to find than all of them."""
-        faces = self.find(image, sample_landmarks)
+        faces = self.find(image, landmarks)
         return choose(faces) if faces else None
 
     def crop(self, image: Pixels, face: Face) -> Pixels:
-        """A square crop: 224 pixels, but for smaller ready crops."""
-        return warp_to_template(image, face)
-
-    def check(self) -> None:  # noqa: B027
-        """Fetch and open any weights, so that bad ones fail before long work."""
-
-
-class YunetAligner(Aligner):
-    def __init__(self, settings: Detecting) -> None:
-        self._settings, self._network = settings, Network(settings)
-        finding = digest("yunet", self._network.sha256, settings.threshold, settings.max_side)
-        cropping = settings.model_dump(exclude=set(Detecting.model_fields))
-        super().__init__(finding, settings.kind, cropping)
-
-    def find(self, image: Pixels, sample_landmarks: Sequence[float] | None = None) -> list[Face]:
-        return Search(self._network, self._settings, image).every()
-
-    def find_one(
-        self, image: Pixels, choose: Choose, sample_landmarks: Sequence[float] | None = None
-    ) -> Face | None:
-        return Search(self._network, self._settings, image).one(choose)
+        """A square crop: the warp of five landmarks to the ArcFace template, or else the box."""
+        return warp_to_template(image, face) if face.landmarks else cut_box(image, face, 0)
 
     def check(self) -> None:
-        self._network.check()
+        """Fetch and open any weights, so that bad ones fail before long work."""
+
+    def suited_to(self, style: CropStyle) -> "Aligner":
+        """The aligner to use with a matcher that was trained on crops of this style."""
+        return self
+
+    @property
+    def cut(self) -> str:
+        """Its crops in words. Aligners that give the same words may serve one gallery."""
+        return f"crops from {self.label}" if self.code else "faces warped by five landmarks"
+
+    @cached_property
+    def finding(self) -> str:
+        """A digest of all that can change which faces it finds."""
+        return digest(self.identity()) if self.code else digest(_VERSION, self._method())
+
+    def _method(self) -> str:
+        """Names one of osrank's own ways to find faces, wherever its weights lie."""
+        return str(type(self).model_fields["kind"].default)
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of all that can change a crop."""
+        return digest(self.finding)
 
 
-class BoxAligner(YunetAligner):
+class Yunet(Aligner):
+    """Detect five landmarks with YuNet, and warp them to the ArcFace template."""
+
+    kind: str = "yunet"
+    weights: Path | None = IN_CONF
+    threshold: Rate = IN_CONF
+    max_side: int = Field(default=IN_CONF, ge=64, le=4096)
+
+    def find(self, image: Pixels, landmarks: Sequence[float] | None = None) -> list[Face]:
+        return Search(self._detector, self.threshold, self.max_side, image).every()
+
+    def find_one(
+        self, image: Pixels, choose: Choose, landmarks: Sequence[float] | None = None
+    ) -> Face | None:
+        return Search(self._detector, self.threshold, self.max_side, image).one(choose)
+
+    def check(self) -> None:
+        self._detector.check()
+
+    @cached_property
+    def _detector(self) -> Detector:
+        return Detector(self.weights, self.threshold)
+
+    def _method(self) -> str:
+        return digest("yunet", self._detector.sha256, self.threshold, self.max_side)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.finding, "yunet", {})
+
+
+class Box(Yunet):
+    """Cut out YuNet's box, turning it only for a face that is far from upright."""
+
     style = "box"
-
-    def __init__(self, settings: Box) -> None:
-        super().__init__(settings)
-        self._margin = settings.margin
+    kind: str = "box"
+    margin: float = Field(default=IN_CONF, ge=0, le=1)
 
     def crop(self, image: Pixels, face: Face) -> Pixels:
-        return cut_box(image, face, self._margin)
+        return cut_box(image, face, self.margin)
+
+    @property
+    def cut(self) -> str:
+        return f"boxes with a margin of {self.margin:g}"
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.finding, "box", {"margin": self.margin})
 
 
-class LandmarkAligner(Aligner):
+class Auto(Yunet):
+    """Stands for `box` or `yunet`, whichever crop the matcher was trained on."""
+
+    kind: str = "auto"
+    margin: float | None = Field(default=IN_CONF, ge=0, le=1)
+
+    def suited_to(self, style: CropStyle) -> Aligner:
+        settings = self.model_dump(exclude={"kind"}, exclude_none=True)
+        if style != "box" and self.margin is not None:
+            raise OsrankError(
+                "align.margin is for boxes, and this matcher takes aligned faces; "
+                "leave it out, or add align=box"
+            )
+        return Box(**settings) if style == "box" else Yunet(**settings)
+
+
+class Landmarks(Aligner):
+    """Warp the dataset's own five landmarks to the ArcFace template."""
+
     failure = "no usable landmarks"
     reads_landmarks = True
+    kind: str = "landmarks"
 
-    def find(self, image: Pixels, sample_landmarks: Sequence[float] | None = None) -> list[Face]:
-        if sample_landmarks is None or not _plausible(sample_landmarks, image.shape):
+    def find(self, image: Pixels, landmarks: Sequence[float] | None = None) -> list[Face]:
+        if landmarks is None or not _plausible(landmarks, image.shape):
             return []
-        points = np.reshape(sample_landmarks, (5, 2))
+        points = np.reshape(landmarks, (5, 2))
         side = 2 * float(np.ptp(points, axis=0).max())  # the landmarks span about half a face
         x, y = (points.mean(axis=0) - side / 2).tolist()
-        return [Face((x, y, side, side), tuple(map(float, sample_landmarks)))]
+        return [Face((x, y, side, side), tuple(map(float, landmarks)))]
 
 
-class ReadyCrops(Aligner):
+class NoAlign(Aligner):
+    """The images are ready crops. Those under 224 pixels keep their size."""
+
     style = None
+    kind: str = "none"
 
-    def find(self, image: Pixels, sample_landmarks: Sequence[float] | None = None) -> list[Face]:
+    def find(self, image: Pixels, landmarks: Sequence[float] | None = None) -> list[Face]:
         return [Face((0.0, 0.0, float(image.shape[1]), float(image.shape[0])))]
 
     def crop(self, image: Pixels, face: Face) -> Pixels:
         return square(image)
 
-
-def load_aligner(settings: AlignSettings) -> Aligner:
-    """Cheap: a detector is opened on first use."""
-    if isinstance(settings, NoAlign):
-        return ReadyCrops(settings.kind)
-    if isinstance(settings, Landmarks):
-        return LandmarkAligner(settings.kind)
-    return BoxAligner(settings) if isinstance(settings, Box) else YunetAligner(settings)
+    @property
+    def cut(self) -> str:
+        return "ready crops"
 
 
 def _plausible(landmarks: Sequence[float], shape: Sequence[int]) -> bool:

@@ -9,9 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from osrank.align.faces import Face
-from osrank.align.settings import Detecting
-from osrank.align.warping import View
+from osrank.align.geometry import Face, View
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import file_digest
 from osrank.files.downloads import hub_file
@@ -24,15 +22,15 @@ _WHERE = f"set align.weights to {HUB_FILE}, from the hub ({HUB_REPOSITORY}) or o
 _FAINT = 0.15  # a sideways face often scores little more than this
 
 
-class Network:
+class Detector:
     """Safe to use from several threads. The weights are fetched and opened on first use."""
 
-    def __init__(self, settings: Detecting) -> None:
-        self._path = settings.weights and settings.weights.expanduser()
+    def __init__(self, weights: Path | None, threshold: float) -> None:
+        self._path = weights and weights.expanduser()
         if self._path and not self._path.is_file():
             raise OsrankError(f"align.weights {self._path} is not a file; {_WHERE}")
         self.sha256 = file_digest(self._path) if self._path else HUB_SHA256
-        self._lowest = min(_FAINT, settings.threshold)
+        self._lowest = min(_FAINT, threshold)
         self._idle: queue.SimpleQueue[cv2.FaceDetectorYN] = queue.SimpleQueue()
         self._opening = threading.Lock()
 

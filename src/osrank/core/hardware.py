@@ -1,11 +1,20 @@
-"""The threads and the device that this process may use."""
+"""What this process may use: threads, a device, and a folder for its cache."""
 
 import os
 import shutil
-from typing import Literal
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import platformdirs
 
 from osrank.core.errors import OsrankError
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Device = Literal["cpu", "cuda"]
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 
@@ -31,3 +40,37 @@ def resolve_device(choice: DeviceChoice) -> Device:
     if choice == "cuda":
         raise OsrankError("device=cuda, but PyTorch finds no GPU; use device=cpu or device=auto")
     return "cpu"
+
+
+def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    source = iter(items)
+    while batch := list(islice(source, size)):
+        yield batch
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Generator[Result, None, None]:
+    """`map`, in order, reading only a little ahead so that memory stays flat."""
+    import cv2
+
+    threads, opencv_threads = thread_budget(), cv2.getNumThreads()
+    cv2.setNumThreads(1)  # the cores go to different images instead
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="images")
+    running: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        cv2.setNumThreads(opencv_threads)
+
+
+def cache_folder() -> Path:
+    """OSRANK_CACHE, or else the user's cache folder. Not created here."""
+    chosen = os.environ.get("OSRANK_CACHE")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("osrank")

@@ -5,6 +5,7 @@ name stands for: a `_target_` in saved data is never followed.
 """
 
 import copy
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from typing import Any
 import yaml
 
 from osrank.core.errors import OsrankError
+from osrank.core.hashing import reread_outside_code
 
 Config = dict[str, Any]
 
@@ -22,6 +24,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # conf/ and multirun/ lie inside the package in a wheel, and at the top in a checkout.
 HOME = _PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1]
 ENTRY_POINTS = "osrank.configs"
+CHAIN = "osrank.conditions.Chain"
+TARGET_FPIR = "osrank.deciders.TargetFpir"
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,17 @@ class Options:
 
     config_dir: Path | None = None
 
+    @classmethod
+    def at(cls, config_dir: "str | os.PathLike[str] | None") -> "Options":
+        """For the start of a command or a call, from which on the user's code is read afresh."""
+        reread_outside_code()
+        return cls(Path(config_dir).expanduser().absolute() if config_dir else None)
+
     def folders(self) -> Iterator[Path]:
         if self.config_dir:
             if not self.config_dir.is_dir():
                 raise OsrankError(f"--config-dir {self.config_dir} is not a folder")
-            yield self.config_dir.absolute()
+            yield self.config_dir
         yield HOME / "conf"
         yield from _installed_folders()
 
@@ -50,22 +60,49 @@ class Options:
     def read(self, group: str, name: str) -> Config:
         """The option's settings, over those of the files in its `defaults` list."""
         path = self.find(group, name)
+        if not path and group == "condition" and "+" in name:
+            steps = {step: self.read(group, step) | {"kind": step} for step in chained(name)}
+            return {"_target_": CHAIN, **steps}
         if not path:
             raise OsrankError(
                 f"there is no {group}={name}; choose from {', '.join(self.names(group))}, "
                 "or say where your own is with --config-dir DIR"
             )
         config, inherited = read_yaml(path), Config()
-        for entry in config.pop("defaults", ()):
+        defaults = config.pop("defaults", ())
+        config = _with_scorer(config) if group == "decider" else config
+        for entry in defaults:
             if isinstance(entry, str) and entry != "_self_":
                 folder, _, base = entry.partition("@")[0].rpartition("/")
                 inherited = merged(inherited, self.read(folder.lstrip("/") or group, base))
+        if group == "decider":
+            inherited = {"threshold": {"_target_": TARGET_FPIR}} | inherited
         return merged(inherited, config)
 
     def restore(self, group: str, saved: Mapping[str, Any]) -> Config:
         """The option that `saved["kind"]` names, with the saved settings in place of its own."""
         config: Config = _overlaid(self.read(group, str(saved.get("kind"))), dict(saved))
         return config
+
+
+BUILT_IN = Options()  # with those of installed packages
+
+
+def chained(name: str) -> list[str]:
+    """The steps of a chain of conditions, whose name is such as `blur+jpeg`."""
+    steps = name.split("+")
+    if len(set(steps)) < len(steps):
+        raise OsrankError(f"the chain {name} has a step twice; give it a second config file")
+    return steps
+
+
+def _with_scorer(config: Config) -> Config:
+    """A decider's file may have its scorer's `_target_` and settings at the top."""
+    if "_target_" not in config:
+        return config
+    outer = ("threshold", "labelled_only", "title", "description")
+    scorer = {key: value for key, value in config.items() if key not in outer}
+    return {key: config[key] for key in outer if key in config} | {"scorer": scorer}
 
 
 def read_yaml(path: Path) -> Config:

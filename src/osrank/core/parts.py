@@ -1,24 +1,63 @@
 """Parts: the objects that a config's `_target_` names, whether osrank's or a user's own."""
 
 import inspect
-import os
 import pkgutil
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Container, Generator, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, ClassVar, Self, get_args
+from typing import Annotated, Any, ClassVar, Self, get_args
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import to_jsonable_python
 
-from osrank.core.code import outside_code_digest
 from osrank.core.errors import OsrankError
-from osrank.core.hashing import file_digest
-from osrank.core.options import Config, Options, flattened
-from osrank.core.settings import Configured, Settings
+from osrank.core.hashing import file_digest, outside_code_digest
+from osrank.core.options import BUILT_IN, Config, Options, flattened, merged
+
+Rate = Annotated[float, Field(gt=0, lt=1)]
+IN_CONF: Any = ...  # stands for a default that is written in conf/, and nowhere else
 
 TARGET = "_target_"
+
+
+class Settings(BaseModel):
+    """Checked when built, and unchangeable afterwards."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """Its fields only. Pydantic would add each cached property once it had been used."""
+        return ((name, getattr(self, name)) for name in type(self).model_fields)
+
+
+class Configured(Settings):
+    """Settings that take their defaults from `conf/`, so that Python callers get the same."""
+
+    config_key: ClassVar[str] = ""  # where they stand in config.yaml; empty for its top
+
+    @classmethod
+    def defaults(cls) -> Config:
+        listed = BUILT_IN.read("", "config")
+        return dict(listed[cls.config_key]) if cls.config_key else listed
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults(cls, values: Any) -> Any:
+        return _defaults_of(cls) | values if isinstance(values, dict) else values
+
+
+@cache
+def _defaults_of(settings: type[Configured]) -> Config:
+    """Those in `conf/`, for the fields that have no default of their own."""
+    required = {name for name, field in settings.model_fields.items() if field.is_required()}
+    return {k: v for k, v in settings.defaults().items() if k in required and v != "???"}
 
 
 class Part(Configured):
@@ -29,15 +68,13 @@ class Part(Configured):
     """
 
     config_group: ClassVar[str]
+    common: ClassVar[str] = ""  # the file in conf/common/ with the defaults that subclasses inherit
     kind: str = ""  # the name of its config file
 
     @classmethod
     def defaults(cls) -> Config:
-        """osrank's own parts have theirs in `conf/`. Another part gives its fields defaults."""
-        kind = cls.model_fields["kind"].default
-        listed = Options().find(cls.config_group, kind) and Options().read(cls.config_group, kind)
-        known = (listed or {}).items()
-        return {key: value for key, value in known if key in cls.model_fields and value != "???"}
+        files = [(cls.config_group, cls.model_fields["kind"].default), ("common", cls.common)]
+        return next((BUILT_IN.read(*file) for file in files if BUILT_IN.find(*file)), {})
 
     @classmethod
     def build(cls, config: Mapping[str, Any], key: str = "") -> Self:
@@ -58,6 +95,12 @@ class Part(Configured):
     def restore(cls, saved: Mapping[str, Any], options: Options) -> Self:
         """From a name and settings that may have been saved by anyone."""
         return cls.build(options.restore(cls.config_group, saved))
+
+    @classmethod
+    def option(cls, name: str, /, config_dir: str | Path | None = None, **settings: Any) -> Self:
+        """The option with this name, as `group=name` on the command line gives it."""
+        options = Options.at(config_dir)
+        return cls.build(merged(options.read(cls.config_group, name) | {"kind": name}, settings))
 
     @classmethod
     def adopt(cls, target: Callable[..., Any], config: Config, key: str) -> Self:
@@ -81,10 +124,14 @@ class Part(Configured):
         """A checked copy. Unlike `model_copy`, it leaves cached properties behind."""
         return type(self).model_validate(dict(self) | settings)
 
+    def anchored(self) -> Self:
+        """With absolute paths, so that it means the same from any working folder."""
+        paths = {name: path for name, path in self if isinstance(path, Path)}
+        return self.changed(**{name: path.expanduser().absolute() for name, path in paths.items()})
+
     def __getstate__(self) -> dict[str, Any]:
         """A launcher sends parts to other processes, where open networks cannot follow."""
-        fields = {name: getattr(self, name) for name in type(self).model_fields}
-        return super().__getstate__() | {"__dict__": fields}
+        return super().__getstate__() | {"__dict__": dict(self)}
 
     def settings(self) -> Config:
         """As plain values, which `restore` takes."""
@@ -99,15 +146,16 @@ class Part(Configured):
         """Where it and its inner parts are defined."""
         yield from (base.__module__ for base in type(self).__mro__ if issubclass(base, Part))
         for _, value in self:
-            yield from value.modules() if isinstance(value, Part) else _target_modules(value)
+            yield from value.modules() if isinstance(value, Part) else target_modules(value)
 
     def identity(self) -> list[Any]:
         """Changes with its settings, its code, and the content of any file that it names."""
-        settings = self.settings()
-        texts = (value for value in flattened(settings).values() if isinstance(value, str))
-        paths = filter(os.path.isfile, map(os.path.expanduser, texts))
-        files = [file_digest(Path(path)) for path in paths]
-        return [type(self).__qualname__, settings, self.code, files]
+        return [type(self).__qualname__, self.file_contents(), self.code]
+
+    def file_contents(self, without: Container[str] = ()) -> Config:
+        """Its flat settings, with the digest of each file in place of its path."""
+        settings = {k: v for k, v in flattened(self.settings()).items() if k not in without}
+        return {k: file_digest(path) if (path := named_file(v)) else v for k, v in settings.items()}
 
 
 class Adopted(Part):
@@ -129,6 +177,12 @@ class Adopted(Part):
         with explained(key):
             own = {name: config[name] for name in ours & config.keys()}
             return cls.model_validate(own | {"config": theirs})
+
+    def anchored(self) -> Self:
+        files = {
+            name: str(path) for name, text in self.config.items() if (path := named_file(text))
+        }
+        return super().anchored().changed(config=self.config | files)
 
     def settings(self) -> Config:
         settings = super().settings()
@@ -192,15 +246,23 @@ def explained(key: str = "") -> Iterator[None]:
         raise OsrankError(f"{name}{shown}: {first['msg'].removeprefix('Value error, ')}") from None
 
 
+def named_file(value: object) -> Path | None:
+    """The file that a setting names, if it names one."""
+    with suppress(TypeError, OSError, RuntimeError):
+        if (path := Path(value).expanduser().absolute()).is_file():  # type: ignore[arg-type]
+            return path
+    return None
+
+
 def _keywords(config: Config) -> Config:
     special = (TARGET, "_args_", "_partial_", "_convert_", "_recursive_")
     return {name: value for name, value in config.items() if name not in special}
 
 
-def _target_modules(value: Any) -> Iterator[str]:
+def target_modules(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         yield from [str(value[TARGET])] if TARGET in value else []
         value = list(value.values())
     if isinstance(value, list | tuple):
         for each in value:
-            yield from _target_modules(each)
+            yield from target_modules(each)

@@ -1,14 +1,15 @@
-"""What every dataset reader yields."""
+"""The records that every layer passes on: samples, datasets, and what was left out."""
 
 import datetime
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from osrank.core.arrays import Vectors
 
 ORIGINAL = "original"
+Holding = Literal["photos", "saved vectors", "simulated vectors"]
 
 
 class ImageSource(Protocol):
@@ -70,3 +71,16 @@ class Dataset:
     simulated: bool = False
     # IJB-C's 1:N lists ("G1", "G2", "probe"), each a set of template ids
     template_lists: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    # The simulator's vectors of some samples, for a matcher's quality and a condition.
+    simulate: Callable[[Sequence[Sample], float, str], Vectors] | None = None
+
+    @property
+    def holds(self) -> Holding:
+        return (
+            "simulated vectors" if self.simulate else "saved vectors" if self.vectors else "photos"
+        )
+
+
+class Tracker(Protocol):
+    def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
+        """Record numbers, such as one epoch's loss."""

@@ -8,9 +8,9 @@ from itertools import groupby
 
 from osrank.core.errors import UnusableImageError
 from osrank.core.hardware import thread_budget
-from osrank.core.progress import progress
 from osrank.core.records import ORIGINAL, Dataset, Drop, Sample
-from osrank.datasets.duplicates import drop_duplicates
+from osrank.core.terminal import progress
+from osrank.datasets.samples import drop_duplicates
 from osrank.files.images import decode_image
 
 COUNTS = ("subjects", "images", "eligible", "same-day probes")
@@ -19,7 +19,7 @@ _BATCH = 256
 
 def usable_samples(dataset: Dataset, samples: Sequence[Sample]) -> tuple[list[Sample], list[Drop]]:
     """Open every image, and leave out the unreadable and the duplicates."""
-    if dataset.simulated:
+    if dataset.simulate:
         return list(samples), []
     readable, digests, drops = [], [], []
     with ThreadPoolExecutor(thread_budget()) as pool, progress("reading", len(samples)) as bar:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from osrank.core.errors import OsrankError
 from osrank.core.records import Dataset, Drop, Sample
-from osrank.datasets.assembly import BY_NAME, arrange
 from osrank.datasets.labels import POINTS, Role, clean_paths, read_landmarks
+from osrank.datasets.photos import with_files_found
+from osrank.datasets.samples import BY_NAME, arrange
+from osrank.datasets.settings import Reader
 from osrank.files.discovery import require_folder
 from osrank.files.images import FileImage
 from osrank.files.names import parent_name
@@ -24,6 +26,17 @@ LANDMARKS = "ijbc_name_5pts_score.txt"
 _ROLES: dict[str, Role] = {"img": "gallery", "frames": "probe"}
 
 
+class Ijbc(Reader):
+    kind: str = "ijbc"
+    root: Path
+
+    def read(self) -> Dataset:
+        require_folder(root := self.root)
+        if not (root / "meta").is_dir() and (root / "IJBC").is_dir():
+            root = root / "IJBC"
+        return with_files_found(read_meta(root / "meta", self.label, root / "loose_crop")[0])
+
+
 @dataclass
 class _Template:
     subject: str
@@ -33,13 +46,6 @@ class _Template:
         """Stills are for the gallery and frames are probes, where the list tells them apart."""
         roles = self.roles.get(media) or set().union(*self.roles.values())
         return next(iter(roles)) if len(roles) == 1 else ""
-
-
-def read_ijbc(root: Path, name: str) -> Dataset:
-    require_folder(root)
-    if not (root / "meta").is_dir() and (root / "IJBC").is_dir():
-        root = root / "IJBC"
-    return read_meta(root / "meta", name, photos=root / "loose_crop")[0]
 
 
 def read_meta(meta: Path, name: str, photos: Path | None = None) -> tuple[Dataset, int]:

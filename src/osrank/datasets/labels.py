@@ -12,8 +12,7 @@ import numpy as np
 
 from osrank.core.errors import OsrankError
 from osrank.core.records import ORIGINAL, Dataset, Drop, ImageSource, Sample
-from osrank.datasets.assembly import BY_NAME, arrange
-from osrank.datasets.groups import group_name
+from osrank.datasets.samples import BY_NAME, arrange, group_name
 from osrank.datasets.settings import Point
 from osrank.files.dates import read_dates
 from osrank.files.names import as_key

@@ -5,27 +5,31 @@ import tarfile
 from pathlib import Path
 
 from filelock import FileLock
+from pydantic import Field
 
 from osrank.core.errors import OsrankError
-from osrank.core.paths import cache_folder
+from osrank.core.hardware import cache_folder
+from osrank.core.parts import IN_CONF
 from osrank.core.records import Dataset
-from osrank.datasets.folders import read_folders
-from osrank.datasets.settings import Lfw
+from osrank.datasets.own_photos import read_folders
+from osrank.datasets.photos import Photos
 from osrank.files.downloads import download
 
 MAX_UNPACKED_BYTES = 8 * 2**30  # LFW takes 0.2 GiB
 _ARCHIVE_FOLDERS = ("lfw", "lfw_funneled", "lfw-deepfunneled")
 
 
-def read_lfw(settings: Lfw) -> Dataset:
-    """A folder for each subject or one flat folder: either way the file names say who it is."""
-    return read_folders(lfw_folder(settings), settings.label, "last_underscore")
+class Lfw(Photos):
+    kind: str = "lfw"
+    root: Path | None = IN_CONF
+    url: str = IN_CONF
+    sha256: str = Field(default=IN_CONF, pattern="^[0-9a-f]{64}$")
 
-
-def lfw_folder(settings: Lfw) -> Path:
-    """The folder of the subjects' folders, downloaded first if no root is set."""
-    root = settings.root or _fetched(settings.url, settings.sha256)
-    return next((root / name for name in _ARCHIVE_FOLDERS if (root / name).is_dir()), root)
+    def listed(self) -> Dataset:
+        """A folder for each subject or one flat folder: either way the file names say who it is."""
+        root = self.root or _fetched(self.url, self.sha256)
+        folder = next((root / name for name in _ARCHIVE_FOLDERS if (root / name).is_dir()), root)
+        return read_folders(folder, self.label, "last_underscore")
 
 
 def _fetched(url: str, sha256: str) -> Path:

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from osrank.core.errors import OsrankError
+from osrank.core.parts import IN_CONF
 from osrank.core.records import Dataset, Drop, Sample
-from osrank.datasets.assembly import arrange, relative_keys
 from osrank.datasets.labels import clean_paths
-from osrank.datasets.manifest import images_at
-from osrank.datasets.photos import NameIndex, path_of, relocated
-from osrank.datasets.settings import Morph
+from osrank.datasets.own_photos import images_at
+from osrank.datasets.photos import NameIndex, Photos, path_of, relocated
+from osrank.datasets.samples import arrange, relative_keys
+from osrank.datasets.settings import DateOrder
 from osrank.files.dates import read_dates
 from osrank.files.discovery import FileLocator, is_litter, list_files, require_folder
 from osrank.files.names import base_name
@@ -25,46 +26,53 @@ _GENDERS = {"m": "m", "male": "m", "f": "f", "female": "f"}
 _OTHER = "other"
 
 
-def read_morph(settings: Morph) -> Dataset:
-    require_folder(settings.root)
-    table = read_table(settings.table or _find_table(settings.root), _REQUIRED)
-    paths = clean_paths(table["photo"])
-    keys, images = relative_keys(paths), images_at(paths, table.path.parent)
-    moments = read_dates(table, "doa", settings.date_order, witnesses=table.get("dob"))
-    pictures = _picture_numbers(table)
-    groups = map(_group, table["race"], table["gender"])
-    samples, ages, drops = [], [], []
-    for row, (number, group) in enumerate(zip(table["id_num"], groups, strict=True)):
-        if is_missing(number) or is_missing(paths[row]):
-            drops.append(Drop("row", table.where(row), "no id_num or no photo"))
-            continue
-        moment = moments[row]
-        date = moment.date() if moment else None
-        samples.append(Sample(keys[row], plain_id(number), images[row], group=group, date=date))
-        ages.append((moment or datetime.min, pictures[row]))
-    samples, repeats, notes = arrange(samples, ages)
-    notes.insert(0, "A subject's most recent image has the latest doa, then the highest number.")
-    if undated := sum(sample.date is None for sample in samples):
-        notes.append(f"Rows with no date count as oldest: {undated}.")
-    return Dataset(settings.label, samples, drops + repeats, notes)
+class Morph(Photos):
+    kind: str = "morph"
+    root: Path
+    table: Path | None = IN_CONF
+    date_order: DateOrder = IN_CONF
 
+    def listed(self) -> Dataset:
+        require_folder(self.root)
+        table = read_table(self.table or _find_table(self.root), _REQUIRED)
+        paths = clean_paths(table["photo"])
+        keys, images = relative_keys(paths), images_at(paths, table.path.parent)
+        moments = read_dates(table, "doa", self.date_order, witnesses=table.get("dob"))
+        pictures = _picture_numbers(table)
+        groups = map(_group, table["race"], table["gender"])
+        samples, ages, drops = [], [], []
+        for row, (number, group) in enumerate(zip(table["id_num"], groups, strict=True)):
+            if is_missing(number) or is_missing(paths[row]):
+                drops.append(Drop("row", table.where(row), "no id_num or no photo"))
+                continue
+            moment = moments[row]
+            date = moment.date() if moment else None
+            samples.append(Sample(keys[row], plain_id(number), images[row], group=group, date=date))
+            ages.append((moment or datetime.min, pictures[row]))
+        samples, repeats, notes = arrange(samples, ages)
+        notes.insert(
+            0, "A subject's most recent image has the latest doa, then the highest number."
+        )
+        if undated := sum(sample.date is None for sample in samples):
+            notes.append(f"Rows with no date count as oldest: {undated}.")
+        return Dataset(self.label, samples, drops + repeats, notes)
 
-def with_photos_found(dataset: Dataset, root: Path) -> Dataset:
-    """Aligned copies rename the folder or the extension, so a unique stem will also do."""
-    locator, folder = FileLocator(), root.absolute().as_posix()
-    exact = {sample.key: locator.locate(path_of(sample)) for sample in dataset.samples}
-    # Photos beside a table that lies elsewhere are not the copy that was asked for.
-    exact = {key: path for key, path in exact.items() if path and path.startswith(f"{folder}/")}
-    if exact:  # never mix two copies: they may be aligned differently
-        return relocated(dataset, lambda sample: exact.get(sample.key), "file not found")
-    names, _ = list_files(root)
-    index = NameIndex(map(base_name, names))
+    def found(self, dataset: Dataset) -> Dataset:
+        """Aligned copies rename the folder or the extension, so a unique stem will also do."""
+        locator, folder = FileLocator(), self.root.absolute().as_posix()
+        exact = {sample.key: locator.locate(path_of(sample)) for sample in dataset.samples}
+        # Photos beside a table that lies elsewhere are not the copy that was asked for.
+        exact = {key: path for key, path in exact.items() if path and path.startswith(f"{folder}/")}
+        if exact:  # never mix two copies: they may be aligned differently
+            return relocated(dataset, lambda sample: exact.get(sample.key), "file not found")
+        names, _ = list_files(self.root)
+        index = NameIndex(map(base_name, names))
 
-    def by_stem(sample: Sample) -> str | None:
-        found = index.find(base_name(sample.key))
-        return None if found is None else f"{folder}/{names[found]}"
+        def by_stem(sample: Sample) -> str | None:
+            found = index.find(base_name(sample.key))
+            return None if found is None else f"{folder}/{names[found]}"
 
-    return relocated(dataset, by_stem, "no one file of that name")
+        return relocated(dataset, by_stem, "no one file of that name")
 
 
 def _find_table(root: Path) -> Path:

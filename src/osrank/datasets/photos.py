@@ -1,16 +1,42 @@
 """Ties samples to the files on disk: the photos themselves, or another tool's crops and points."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from osrank.core.errors import OsrankError
+from osrank.core.parts import IN_CONF
 from osrank.core.records import Dataset, Drop, Sample
 from osrank.datasets.labels import POINTS, clean_paths, read_landmarks
+from osrank.datasets.settings import Reader
 from osrank.files.discovery import FileLocator, list_files, without_extension
 from osrank.files.images import FileImage
 from osrank.files.names import as_key, base_name
 from osrank.files.tables import read_table_or_list
+
+
+class Photos(Reader):
+    """A set of image files, which another tool may have aligned or marked already."""
+
+    common = "photos"
+
+    crops: Path | None = IN_CONF
+    landmarks: Path | None = IN_CONF
+
+    def read(self) -> Dataset:
+        dataset = self.listed()
+        if self.landmarks:
+            dataset = with_landmarks(dataset, self.landmarks)
+        return with_crops(dataset, self.crops) if self.crops else self.found(dataset)
+
+    @abstractmethod
+    def listed(self) -> Dataset:
+        """The samples that its folders or its table name."""
+
+    def found(self, dataset: Dataset) -> Dataset:
+        """Those of them whose photos exist."""
+        return dataset
 
 
 class NameIndex:

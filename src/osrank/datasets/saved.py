@@ -1,5 +1,6 @@
 """Saved embeddings as a dataset: the vectors, and who they belong to."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,22 +8,47 @@ import numpy as np
 
 from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
+from osrank.core.parts import IN_CONF
 from osrank.core.records import ORIGINAL, Dataset, Drop
 from osrank.datasets.ijbc import read_meta
-from osrank.datasets.labels import labelled_dataset
-from osrank.datasets.settings import Embeddings
+from osrank.datasets.labels import clean_paths, clean_subjects, labelled_dataset
+from osrank.datasets.photos import NameIndex
+from osrank.datasets.samples import relative_keys
+from osrank.datasets.settings import DateOrder, Reader, SubjectRule
+from osrank.datasets.subjects import is_subjects_own, subjects_from_paths
 from osrank.datasets.vector_files import (
+    LABEL_NAMES,
     UNNAMED,
     VectorFile,
     as_matrix,
+    label_columns,
     read_vector_file,
     reading,
     stacked,
     with_flip,
 )
-from osrank.datasets.vector_labels import keys_and_subjects, with_label_file
-from osrank.files.discovery import is_litter, list_files, without_extension
-from osrank.files.tables import Table
+from osrank.files.discovery import IMAGE_SUFFIXES, is_litter, list_files, without_extension
+from osrank.files.names import parent_name
+from osrank.files.numbers import plain_id
+from osrank.files.rows import likely_split, read_plain_rows
+from osrank.files.tables import Table, find_headers, read_table, table_of
+
+_EXTENSIONS = "|".join(re.escape(extension) for extension in sorted({*IMAGE_SUFFIXES, ".npy"}))
+_PATH_AND_LABEL = re.compile(rf"(.*?(?:{_EXTENSIONS}))(?: (.*))?", re.IGNORECASE)
+
+
+class Embeddings(Reader):
+    kind: str = "embeddings"
+    path: Path
+    name: str | None = IN_CONF
+    labels: Path | None = IN_CONF
+    array: str | None = IN_CONF
+    add_flipped: bool = IN_CONF
+    subject_from: SubjectRule = IN_CONF
+    date_order: DateOrder = IN_CONF
+
+    def read(self) -> Dataset:
+        return read_saved(self)
 
 
 def read_saved(settings: Embeddings, subject: str | None = None) -> Dataset:
@@ -119,3 +145,139 @@ def _require_usable(vectors: Vectors, absent: np.ndarray, path: Path, keys: list
             f"{path}, row {row + 1} ({keys[row]}): the vector is {fault}; "
             "remove that row or embed its image again"
         )
+
+
+def with_label_file(own: Table, path: Path | None, rule: SubjectRule) -> Table:
+    """A file's own labels, completed from `path` or else from a list of the same name."""
+    own = _settle_name(own)
+    if path is None and not {"key", "path", "subject"} & set(own.columns):
+        beside = (own.path.with_suffix(suffix) for suffix in (".txt", ".csv", ".lst", ".xlsx"))
+        path = next((file for file in beside if file != own.path and file.is_file()), None)
+        if path is None and UNNAMED in own:
+            return _settle_name(replace(own, columns={**own.columns, "name": own[UNNAMED]}))
+    if path is None:
+        return own
+    given = _settle_name(read_label_list(path))
+    names = _names(own)
+    if names is not None and _names(given) is not None:
+        return _joined(own, given, by_name=True)
+    if _describes_subjects(given) and (names is not None or "subject" in own):
+        subjects = own["subject"] if "subject" in own else _subjects_in(names or [], rule)
+        own = replace(own, columns={**own.columns, "subject": subjects})
+        return _joined(own, given, by_name=False)
+    if len(given) != len(own):
+        raise OsrankError(
+            f"{own.path} has {len(own):,} vectors but {path} has {len(given):,} rows; "
+            "they are joined by position, so list each vector once, in the order saved"
+        )
+    return replace(given, columns={**own.columns, **given.columns})
+
+
+def keys_and_subjects(
+    labels: Table, rule: SubjectRule, subject: str | None
+) -> tuple[list[str], list[str]]:
+    """A column `key` is kept as it is; paths lose the folders that they all share."""
+    names = _names(labels)
+    if subject is not None:
+        subjects = [subject] * len(labels)
+    elif "subject" in labels:
+        subjects = clean_subjects(labels["subject"], names or [""] * len(labels))
+    elif names is None:
+        raise OsrankError(
+            f"{labels.path} does not say whose vectors it holds; give a list with a line "
+            f"'path subject' for each as dataset.labels=FILE, or save that list as "
+            f"{labels.path.with_suffix('.txt')}"
+        )
+    else:
+        subjects = _subjects_in(names, rule)
+    if names is None:
+        return [f"{labels.path.stem}/{row + 1}" for row in range(len(labels))], subjects
+    keys = names if "key" in labels else relative_keys(names, subjects)
+    seen: dict[str, int] = {}
+    for row, key in enumerate(keys):
+        if key and seen.setdefault(key, row) != row:
+            raise OsrankError(
+                f"{labels.where(row)}: {key} is there already at {labels.unit} "
+                f"{labels.lines[seen[key]]}; keep one vector for each image"
+            )
+    return keys, subjects
+
+
+def read_label_list(path: Path) -> Table:
+    """A table with a header, or lines of `path` or `path subject`."""
+    for name in (n for ours in ("key", "path", "subject", "name") for n in LABEL_NAMES[ours]):
+        if find_headers(path, [name], blanks=False):
+            table = read_table(path, [name])
+            named = label_columns(table.columns)
+            return replace(table, columns={ours: table[theirs] for ours, theirs in named.items()})
+    blanks = likely_split(path) == " "
+    rows = [(line, _split(cells) if blanks else cells) for line, cells in read_plain_rows(path)]
+    labelled = any(len(cells) > 1 for _, cells in rows)
+    for line, cells in rows:
+        if len(cells) != 1 + labelled:
+            raise OsrankError(
+                f"{path}, line {line} is not 'path{' subject' * labelled}' like the others; "
+                "correct it, or give the columns the headings path and subject"
+            )
+    return table_of(path, ["path", "subject"] if labelled else ["name"], rows)
+
+
+def _describes_subjects(table: Table) -> bool:
+    """Whether a table has a row for each subject, to give their groups."""
+    distinct = "subject" in table and len(set(table["subject"])) == len(table)
+    return distinct and "group" in table and _names(table) is None
+
+
+def _subjects_in(paths: list[str], rule: SubjectRule) -> list[str]:
+    """One folder for all is a subject's own, unless the names in it start with their subjects."""
+    keys = relative_keys(paths)
+    flat = not any("/" in key for key in keys) and keys != paths
+    if flat and (
+        rule == "folder" or (rule == "auto" and is_subjects_own(parent_name(paths[0]), keys))
+    ):
+        return [parent_name(path) for path in paths]
+    return subjects_from_paths(keys, rule)
+
+
+def _split(words: list[str]) -> list[str]:
+    """`Ann Lee/1.jpg Ann Lee` splits after the extension."""
+    parts = _PATH_AND_LABEL.fullmatch(" ".join(words))
+    return [part for part in parts.groups() if part] if parts else words
+
+
+def _settle_name(labels: Table) -> Table:
+    """`name`, `id` and `identity` hold paths in some tools' files and subjects in others'."""
+    columns = dict(labels.columns)
+    cells = columns.pop("name", None)
+    if cells is None and "subject" not in columns and "key" not in columns:
+        cells = columns.pop("path", None)
+    if cells is not None:
+        like_paths = any("/" in c or "\\" in c or without_extension(c) != c for c in cells)
+        distinct = len(set(cells)) == len(cells)
+        is_path = like_paths or (distinct and ("subject" in columns or "path" in labels))
+        columns.setdefault("path" if is_path else "subject", cells)
+    return replace(labels, columns=columns)
+
+
+def _names(labels: Table) -> list[str] | None:
+    name = next((name for name in ("key", "path") if name in labels), None)
+    return clean_paths(labels[name]) if name else None
+
+
+def _joined(own: Table, given: Table, *, by_name: bool) -> Table:
+    """Add the columns of a table that has a row for each image, or for each subject."""
+    if by_name:
+        ours, theirs = _names(own) or [], _names(given) or []
+        index, bare = NameIndex(theirs), not any("/" in name for name in theirs)
+        rows = [index.find(n, shortest=1 if bare or "/" not in n else 2) for n in ours]
+    else:
+        subjects = {plain_id(subject): row for row, subject in enumerate(given["subject"])}
+        rows = [subjects.get(plain_id(subject)) for subject in own["subject"]]
+    if all(row is None for row in rows):
+        raise OsrankError(f"{given.path} names nothing that is in {own.path}; check dataset.labels")
+    columns = dict(own.columns)
+    for name, column in given.columns.items():
+        if name not in ("key", "path") and (by_name or name != "subject"):
+            pairs = zip(rows, own.get(name), strict=True)
+            columns[name] = [old if row is None else column[row] for row, old in pairs]
+    return replace(own, columns=columns)

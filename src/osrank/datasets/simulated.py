@@ -9,16 +9,19 @@ vectors were set to give a MobileFaceNet's scores on LFW; the other conditions' 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from osrank.core.arrays import Floats, Ints, Vectors, unit
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import generator
+from osrank.core.parts import IN_CONF
 from osrank.core.records import ORIGINAL, Dataset, Sample
-from osrank.datasets.groups import group_name
-from osrank.datasets.settings import SimulatedMfad, Simulation
+from osrank.datasets.samples import group_name
+from osrank.datasets.settings import Reader
 from osrank.files.names import natural
 
 MAX_SAMPLES = 20_000_000
@@ -62,23 +65,42 @@ class _Draws:
     damage_sizes: Floats
 
 
-def read_simulated(settings: Simulation) -> Dataset:
-    """The simulated subjects and their samples; `simulate` gives the vectors."""
-    sizes = _group_sizes(settings)
-    images = sum(sizes.values()) * _photos_each(settings)
-    most = min(MAX_SAMPLES, MAX_VALUES // settings.dimension)
-    if images > most:
-        raise OsrankError(
-            f"that is {images:,} simulated images, and the limit at dataset.dimension="
-            f"{settings.dimension} is {most:,}; lower dataset.scale"
+class Simulated(Reader):
+    """Vectors drawn at random; there are no faces behind them."""
+
+    kind: str = "simulated"
+    subjects: dict[str, Annotated[int, Field(ge=1, le=2_000_000)]] = Field(
+        default=IN_CONF, min_length=1
+    )
+    scale: float = Field(default=IN_CONF, gt=0, le=1000)
+    images: int = Field(default=IN_CONF, ge=1, le=1000)
+    sunglasses: bool = IN_CONF
+    dimension: int = Field(default=IN_CONF, ge=16, le=4096)
+    seed: int = Field(default=IN_CONF, ge=0)
+
+    @property
+    def photos_each(self) -> int:
+        return self.images + self.sunglasses
+
+    def read(self) -> Dataset:
+        """The simulated subjects and their samples; `simulate` gives the vectors."""
+        sizes = _group_sizes(self)
+        images = sum(sizes.values()) * self.photos_each
+        most = min(MAX_SAMPLES, MAX_VALUES // self.dimension)
+        if images > most:
+            raise OsrankError(
+                f"that is {images:,} simulated images, and the limit at dataset.dimension="
+                f"{self.dimension} is {most:,}; lower dataset.scale"
+            )
+        samples = _samples(tuple(sizes.items()), self.images, self.photos_each)
+        note = "The data is simulated: there are no faces behind these figures."
+        return Dataset(
+            self.label, samples, notes=(note,), simulated=True, simulate=partial(simulate, self)
         )
-    samples = _samples(tuple(sizes.items()), settings.images, _photos_each(settings))
-    note = "The data is simulated: there are no faces behind these figures."
-    return Dataset(settings.kind, samples, notes=(note,), simulated=True)
 
 
 def simulate(
-    settings: Simulation, samples: Sequence[Sample], quality: float, condition: str
+    settings: Simulated, samples: Sequence[Sample], quality: float, condition: str
 ) -> Vectors:
     """The samples' vectors, as a matcher of this quality would give them under a condition.
 
@@ -100,11 +122,12 @@ def simulate(
 
 
 def _vectors(
-    settings: Simulation, group: str, rows: Ints, quality: float, condition: str
+    settings: Simulated, group: str, rows: Ints, quality: float, condition: str
 ) -> Vectors:
-    each, width = _photos_each(settings), settings.dimension
+    each, width = settings.photos_each, settings.dimension
     subjects = _group_sizes(settings)[group]
-    draws = _draws(f"{settings.kind} {settings.seed} {group}", subjects, each, width)
+    stream = "simulated_mfad" if settings.sunglasses else "simulated"
+    draws = _draws(f"{stream} {settings.seed} {group}", subjects, each, width)
     noise = draws.photo_sizes[rows] * _PHOTO_NOISE * math.exp(1.1 * (0.5 - quality))
     fidelity = 1 / np.hypot(1, noise)
     damage = _DAMAGE[condition]
@@ -146,7 +169,7 @@ def _draws(stream: str, subjects: int, each: int, width: int) -> _Draws:
     )
 
 
-def _drift(settings: Simulation, condition: str) -> Vectors:
+def _drift(settings: Simulated, condition: str) -> Vectors:
     """Where a condition pulls every face. Different conditions pull in similar directions."""
     common, own = (
         generator(settings.seed, "drift", name).standard_normal((1, settings.dimension))
@@ -160,13 +183,9 @@ def _axis_lengths(width: int) -> Vectors:
     return unit(np.exp(np.linspace(0, -0.55, width)))
 
 
-def _group_sizes(settings: Simulation) -> dict[str, int]:
+def _group_sizes(settings: Simulated) -> dict[str, int]:
     sizes = {group_name(group): count for group, count in settings.subjects.items()}
     return {g: max(1, round(sizes[g] * settings.scale)) for g in sorted(sizes, key=natural)}
-
-
-def _photos_each(settings: Simulation) -> int:
-    return settings.images + isinstance(settings, SimulatedMfad)
 
 
 @lru_cache(maxsize=2)

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from osrank.core.errors import OsrankError, UnusableImageError
 from osrank.core.records import Dataset, Drop, Sample
-from osrank.datasets.folders import read_folders
 from osrank.datasets.labels import clean_paths, read_landmarks
-from osrank.datasets.manifest import images_at, read_manifest
+from osrank.datasets.own_photos import images_at, read_folders, read_manifest
 from osrank.datasets.photos import path_of, with_files_found
-from osrank.datasets.saved import read_saved
-from osrank.datasets.settings import Embeddings, Source
+from osrank.datasets.saved import Embeddings, read_saved
+from osrank.datasets.settings import Source
 from osrank.datasets.vector_files import PICKLE_SUFFIXES, VECTOR_SUFFIXES, pickle_refusal
 from osrank.datasets.vector_tables import holds_vectors
 from osrank.files.discovery import FileLocator, find_images, list_files

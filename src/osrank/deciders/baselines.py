@@ -1,81 +1,93 @@
-"""The scorers that paper 1 and paper 2 compare against."""
+"""The scorers that Bhatta et al. and Park et al. compare against."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
-from osrank.core.arrays import Floats, Ints, Vectors
-from osrank.deciders.contract import Training
-from osrank.search.enrolled import Enrolled
-from osrank.search.hits import Hits
-from osrank.search.neighbours import nac, nearest_subjects
-from osrank.search.searches import Searches
-
-
-class _NothingToFit:
-    def fit(self, training: Training) -> None:
-        """The score follows from the gallery alone."""
+from osrank.core.arrays import Ints, Vectors
+from osrank.core.errors import OsrankError
+from osrank.deciders.contract import Circumstances, FitData, Scorer, State
+from osrank.search import BlindSearches, Enrolled, Matches
+from osrank.search.neighbours import nac
 
 
-class MaxScore(_NothingToFit):
+class MaxScore(Scorer):
     """The cosine with the most similar image."""
 
     def references(self, gallery: Enrolled) -> tuple[Vectors, Ints]:
         """The vectors that a probe is compared with, and the subject of each."""
         return gallery.vectors, gallery.subject_of
 
-    def score(self, searches: Searches) -> Hits:
-        return searches.probes.by_image.hits(searches.probe, searches.mated)
+    def score(self, searches: BlindSearches) -> Matches:
+        return searches.by_image()
 
 
-class Prototype(_NothingToFit):
-    """The cosine with a subject's mean vector: paper 1's naive fusion, paper 2's cosine."""
+class Prototype(Scorer):
+    """The cosine with a subject's mean vector: Bhatta et al.'s fusion, Park et al.'s cosine."""
 
     def references(self, gallery: Enrolled) -> tuple[Vectors, Ints]:
         return gallery.prototypes, np.arange(len(gallery.sizes))
 
-    def score(self, searches: Searches) -> Hits:
-        return searches.probes.by_prototype().hits(searches.probe, searches.mated)
+    def score(self, searches: BlindSearches) -> Matches:
+        return searches.by_prototype()
 
 
-class Fused(_NothingToFit):
+class Fused(Scorer):
     """The cosine with CAFace's fusion of a subject's images."""
 
     def references(self, gallery: Enrolled) -> tuple[Vectors, Ints]:
         assert gallery.fused is not None
         return gallery.fused, np.arange(len(gallery.sizes))
 
-    def score(self, searches: Searches) -> Hits:
-        probes, gallery = searches.probes, searches.gallery
-        fused, _ = self.references(gallery)
-        found = nearest_subjects(probes.vectors, fused, probes.own, device=gallery.device)
-        return found.hits(searches.probe, searches.mated)
+    def score(self, searches: BlindSearches) -> Matches:
+        return searches.by_reference(self.references(searches.gallery)[0])
+
+    def obstacle(self, given: Circumstances) -> str | None:
+        why = "needs the feature maps of its own backbone; use matcher=caface, in a sweep"
+        return None if given.fuses else why
 
 
-class Nac(_NothingToFit):
-    """Paper 2's neighbourhood-aware cosine."""
+class Nac(Scorer):
+    """Park et al.'s neighbourhood-aware cosine."""
 
-    def __init__(self, k: int) -> None:
-        self.k = k
+    k: int = Field(ge=1)
 
-    def score(self, searches: Searches) -> Hits:
-        found = searches.probes.by_prototype(self.k)
-        hits = found.hits(searches.probe, searches.mated)
-        return replace(hits, score=nac(found.top_scores(searches.probe, searches.mated)))
+    def score(self, searches: BlindSearches) -> Matches:
+        matches = searches.by_prototype(self.k)
+        return matches.scored(nac(matches.top))
 
 
-class NearestCentre:
+class RankScorer(Scorer):
+    """A scorer that reads the ranks of the top subject's other images."""
+
+    def obstacle(self, given: Circumstances) -> str | None:
+        if given.gallery_sizes != range(1, 2):
+            return None
+        return "needs two enrolled images or more for each subject; raise protocol.enrolled"
+
+
+class NearestCentre(RankScorer):
     """How much nearer the ranks lie to the mated searches' centre than to the others'."""
 
-    def __init__(self, centre_of: Callable[..., Floats]) -> None:
-        self.centre_of = centre_of
+    needs_labels = True
 
-    def fit(self, training: Training) -> None:
-        assert training.searches is not None
-        ranks, mated = training.searches.ranks, training.searches.mated
-        self.centres = [self.centre_of(ranks[kind], axis=0) for kind in (~mated, mated)]
+    centre: Literal["mean", "median"]
 
-    def score(self, searches: Searches) -> Hits:
-        to_out, to_in = (np.linalg.norm(searches.ranks - at, axis=1) for at in self.centres)
-        return replace(MaxScore().score(searches), score=to_out - to_in)
+    def fit(self, data: FitData) -> State:
+        assert data.training is not None
+        ranks, mated = data.training.searches.ranks, data.training.mated
+        centre_of = getattr(np, self.centre)
+        return {"centres": np.array([centre_of(ranks[kind], axis=0) for kind in (~mated, mated)])}
+
+    def score(self, searches: BlindSearches) -> Matches:
+        ranks = searches.ranks
+        if ranks.shape[1:] != self.state["centres"].shape[1:]:
+            raise OsrankError("the gallery must have as many images of each subject as in training")
+        to_out, to_in = (np.linalg.norm(ranks - at, axis=1) for at in self.state["centres"])
+        return searches.by_image().scored(to_out - to_in)
+
+    def obstacle(self, given: Circumstances) -> str | None:
+        if given.gallery_sizes and len(given.gallery_sizes) > 1:
+            return "needs the same number of images for each subject; use protocol.uneven=false"
+        return super().obstacle(given)

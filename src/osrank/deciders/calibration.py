@@ -1,27 +1,43 @@
 """Thresholds for a target FPIR, from the gallery alone."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import numpy.typing as npt
 
 from osrank.core.arrays import Floats, Ints, Mask
 from osrank.core.records import ORIGINAL
-from osrank.deciders.adapted import Adapted
-from osrank.deciders.contract import Decisions, Scorer, State, Stateful, Training, nested, part
-from osrank.deciders.rank_classifier import RankClassifier
-from osrank.deciders.stand_ins import NO_GROUP, choose_stand_ins, group_numbers, usable_images
-from osrank.deciders.stranger_scores import SPARE, StrangerLogOdds, StrangerScores
+from osrank.deciders.contract import (
+    Decisions,
+    FitData,
+    FittedDecider,
+    Scorer,
+    State,
+    ThresholdRule,
+    prefixed,
+    substate,
+)
+from osrank.deciders.impostors import (
+    NO_GROUP,
+    SPARE,
+    StrangerLogOdds,
+    StrangerScores,
+    choose_impostors,
+    group_numbers,
+    usable_images,
+)
+from osrank.deciders.quality_gate import QualityGate
 from osrank.deciders.vetting import OBJECTIONS, Vetting
-from osrank.deciders.wrecks import Wrecks
-from osrank.search.enrolled import NOBODY, Enrolled
-from osrank.search.hits import Hits
-from osrank.search.searches import Searches
+from osrank.search import NOBODY, BlindSearches, Enrolled, Searches
+from osrank.search.neighbours import Hits
 
 TOO_FEW = "too few faces calibrate the gallery for this false-match rate"
-WRECKED = "the face is far outside the calibrated conditions"
+UNRECOGNISABLE = "the face is far outside the calibrated conditions"
 UNCLEAR = "the likeness is neither clearly high nor clearly low, and the gallery is small"
 LOWEST_EXTRAPOLATED = 0.01  # the strictest target that a small gallery decides clear cases for
 FEWEST_IN_GROUP = 20  # faces; a smaller group has only the whole gallery's threshold
@@ -45,38 +61,78 @@ class _Trials:
         return np.where(self.refused[rows] & high, -np.inf, scores)
 
 
-class Calibrated:
+class TargetFpir(ThresholdRule):
+    """Calibrates on the gallery alone, for `protocol.fpir` or a search's own target."""
+
+    needs_labels = can_overfit = portable = False
+
+    def fit(self, scorer: Scorer, data: FitData) -> "Calibrated":
+        vetting, whole = Vetting.of(data), _as_needed(scorer, data.gallery)
+        # A network that was tuned on the subjects sets them further apart than it does strangers.
+        extrapolates = bool(data.unseen[data.subjects].all())
+        trusted = vetting.applied(replace(data, gallery=whole))
+        scorer = scorer.with_state(scorer.fit(trusted))
+        calibrated = Calibrated(scorer, whole, vetting, data.fpir, extrapolates, data.subjects)
+        calibrated.calibrate(trusted)
+        return calibrated
+
+    def resume(self, scorer: Scorer, gallery: Enrolled | None, state: State) -> "Calibrated":
+        assert gallery is not None
+        calibrated = Calibrated(
+            scorer.with_state(substate("scorer", state)),
+            _as_needed(scorer, gallery),
+            Vetting.restored(substate("vetting", state)),
+            float(state["fpir"]),
+            bool(state["extrapolates"]),
+            state["fitted"],
+        )
+        calibrated.trials = _Trials(**substate("trials", state))
+        calibrated.gate = QualityGate(**substate("gate", state))
+        return calibrated
+
+
+@dataclass(eq=False)
+class Calibrated(FittedDecider):
     """Enrolled images play strangers, by searching with their own subject left out.
 
     A search must pass the threshold of its likely condition, both among all those strangers and
     among those of its top candidate's group. Photos and names that the vetting doubts take no part.
     """
 
-    def __init__(self, scorer: Scorer) -> None:
-        self.scorer = scorer
+    scorer: Scorer
+    gallery: Enrolled
+    vetting: Vetting
+    fpir: float
+    extrapolates: bool
+    fitted: Mask  # the subjects whom it was fitted on
+    trials: _Trials = field(init=False)
+    gate: QualityGate = field(init=False)
 
-    def fit(self, training: Training) -> None:
-        whole, self.vetting = self._as_needed(training.gallery), Vetting.of(training)
-        self.fpir, self.groups = training.fpir, group_numbers(whole)
-        # A network that was tuned on the subjects sets them further apart than it does strangers.
-        self.extrapolates = bool(training.unseen[training.subjects].all())
-        self._whole = whole
-        training = self.vetting.applied(replace(training, gallery=whole))
-        self.scorer.fit(training)
-        faces = choose_stand_ins(training, self._conditions, self._usable_images(training))
-        searches = Searches.non_mated(whole, faces.vectors, faces.own, faces.lengths)
+    def calibrate(self, data: FitData) -> None:
+        """Make the calibration searches, with the pseudo-impostors that `data` allows."""
+        usable, conditions = usable_images(data), self.scorer.known_conditions
+        usable[self.scorer.trained_on] = False
+        faces = choose_impostors(data, conditions, usable)
+        searches = Searches.non_mated(self.gallery, faces.vectors, faces.own, faces.lengths)
         (hits, _), likely = self._search(searches), self._likely(searches)
         self.trials = _Trials(
             score=hits.score,
             condition=faces.condition,
             likely=likely,
             group=np.where(faces.own == NOBODY, NO_GROUP, self.groups[faces.own]),
-            method=self._usual_methods(hits.subject),
+            method=self._methods(self.gallery, hits.subject),
             refused=self.vetting.objections(searches, hits.subject, likely > 0) > 0,
         )
-        self.method_count = self._count_methods()
-        views = [faces.vectors[faces.condition == each] for each in range(len(self._conditions))]
-        self.wrecks = Wrecks.beyond(views, training.wrecks)
+        views = [faces.vectors[faces.condition == each] for each in range(len(conditions))]
+        self.gate = QualityGate.beyond(views, data.unrecognisable)
+
+    @property
+    def portable(self) -> bool:
+        return False
+
+    @cached_property
+    def groups(self) -> Ints:
+        return group_numbers(self.gallery)
 
     @property
     def lowest_fpir(self) -> float:
@@ -94,11 +150,13 @@ class Calibrated:
     def decide(self, searches: Searches, fpir: float | None = None) -> Decisions:
         """Decide at `fpir`, or else at the target that was fitted for."""
         fpir = self.fpir if fpir is None else fpir
-        (hits, methods), likely = self._search(searches), self._likely(searches)
+        (hits, searched), likely = self._search(searches), self._likely(searches)
         groups, share = self.groups[hits.subject], self._lowest_rates()[likely]
         too_few = share > fpir
         threshold = np.full(len(share), -np.inf)
-        usual = self._usual_methods(hits.subject)
+        # A subject's threshold goes by all their images, or one that is set aside would add a
+        # method, and so cost everyone a share of the false matches.
+        usual, conditions = self._methods(self.gallery, hits.subject), self.scorer.known_conditions
         for condition, group, method in set(zip(likely, groups, usual, strict=True)):
             here = (likely == condition) & (groups == group) & (usual == method)
             for strangers in self._strangers(condition, group, method):
@@ -119,77 +177,83 @@ class Calibrated:
             searches.select(passing), hits.subject[passing], likely[passing] > 0
         )
         doubt[passing] = np.array(OBJECTIONS)[objections]
-        wrecked = self.wrecks.resemble(searches.probes.vectors)[searches.probe]
-        doubt[wrecked] = WRECKED
+        rejected = self.gate.rejects(searches.probes.vectors)[searches.probe]
+        doubt[rejected] = UNRECOGNISABLE
         return Decisions(
             *self._as_published(searches, hits, np.where(doubt == "", threshold, np.nan)),
-            stranger_share=np.where(wrecked | extrapolated, np.nan, share),
-            condition=[self._conditions[c] for c in likely] if len(self._conditions) > 1 else None,
-            method=methods,
+            stranger_share=np.where(rejected | extrapolated, np.nan, share),
+            condition=[conditions[c] for c in likely] if len(conditions) > 1 else None,
+            method=self._methods(searched, hits.subject).tolist() if self.method_count else None,
             doubt=list(map(str, doubt)),
             extrapolated=extrapolated,
         )
 
+    def thresholds(self) -> dict[tuple[str, str, str], float]:
+        """NaN where too few faces measure the target, even if clear cases are still decided."""
+        names = dict(zip(self.groups.tolist(), self.gallery.groups, strict=False)) | {NO_GROUP: ""}
+        sizes = Counter(self.gallery.sizes.tolist()).most_common()
+        methods = dict.fromkeys(self.scorer.method_for(size) for size, _ in sizes)
+        conditions, lowest = self.scorer.known_conditions, self._lowest_rates()
+        return {
+            (conditions[condition], names[group], method): (
+                max(each.threshold(self.fpir) for each in self._strangers(condition, group, method))
+                if lowest[condition] <= self.fpir
+                else math.nan
+            )
+            for condition, group, method in product(range(len(conditions)), sorted(names), methods)
+        }
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if len(self.vetting.set_aside) or len(self.vetting.labels.nameless):
+            notes.append(
+                "Some enrolled photos seem mislabelled or unreadable, and the calibrated deciders "
+                "set them aside; 'osrank enrol' on the same data names them."
+            )
+        if self.lowest_fpir > self.fpir and self.can_extrapolate(self.fpir):
+            notes.append(
+                "Too few faces measure the target FPIR, so calibrated thresholds are extrapolated."
+            )
+        return notes
+
     def state(self) -> State:
         return {
             "fpir": np.array(self.fpir),
-            "groups": self.groups,
             "extrapolates": np.array(self.extrapolates),
-            **nested("vetting", self.vetting.state()),
-            **nested("trials", asdict(self.trials)),
-            **nested("wrecks", asdict(self.wrecks)),
-            **nested("scorer", self.scorer.state() if isinstance(self.scorer, Stateful) else {}),
+            "fitted": self.fitted,
+            **prefixed("vetting", self.vetting.state()),
+            **prefixed("trials", asdict(self.trials)),
+            **prefixed("gate", asdict(self.gate)),
+            **prefixed("scorer", self.scorer.state),
         }
-
-    def restore(self, gallery: Enrolled, state: State) -> None:
-        """Stand in for `fit` on the same gallery, which need not hold its copies."""
-        if isinstance(self.scorer, Stateful):
-            self.scorer.restore(gallery, part("scorer", state))
-        self.fpir, self.groups = float(state["fpir"]), state["groups"]
-        self.extrapolates = bool(state["extrapolates"])
-        self.vetting = Vetting.restored(part("vetting", state))
-        self._whole = self._as_needed(gallery)
-        self.method_count = self._count_methods()
-        self.trials = _Trials(**part("trials", state))
-        self.wrecks = Wrecks(**part("wrecks", state))
-
-    def _as_needed(self, gallery: Enrolled) -> Enrolled:
-        """Only `adapted` searches the copies, and a gallery reads them when they are asked for."""
-        return gallery if isinstance(self.scorer, Adapted) else replace(gallery, copies={})
 
     @cached_property
     def _trusted(self) -> Enrolled:
         """The gallery without the images that were set aside."""
-        return self._whole.without(self.vetting.set_aside)
+        return self.gallery.without(self.vetting.set_aside)
 
-    def _search(self, searches: Searches) -> tuple[Hits, list[str] | None]:
-        """Score against the trusted images only. The rank classifier also names its methods."""
+    def _search(self, searches: Searches) -> tuple[Hits, Enrolled]:
+        """Score against the trusted images only. Also gives the gallery that was searched."""
         probes, aside = searches.probes, self.vetting.set_aside
-        has_own_prototypes = isinstance(self.scorer, Adapted) and probes.left_out is None
-        if len(aside) and not has_own_prototypes:
+        if len(aside) and (self.scorer.portable or probes.left_out is not None):
             left_out = probes.left_out
             if left_out is not None:
-                left_out = np.cumsum(self._whole.kept_without(aside))[left_out] - 1
+                left_out = np.cumsum(self.gallery.kept_without(aside))[left_out] - 1
             # A self-check happens once, so its copy of the gallery is not kept.
-            trusted = self._trusted if left_out is None else self._whole.without(aside)
+            trusted = self._trusted if left_out is None else self.gallery.without(aside)
             probes = replace(probes, gallery=trusted, left_out=left_out)
             searches = replace(searches, probes=probes)
-        methods = self.scorer.methods(searches) if isinstance(self.scorer, RankClassifier) else None
-        return self.scorer.score(searches), methods
+        return BlindSearches.scored_by(self.scorer.score, searches, self.fitted), searches.gallery
 
-    def _usual_methods(self, subjects: Ints) -> npt.NDArray[np.str_]:
-        """Which threshold each subject has under the rank classifier.
+    def _methods(self, gallery: Enrolled, subjects: Ints) -> npt.NDArray[np.str_]:
+        sizes, place = np.unique(gallery.sizes[subjects], return_inverse=True)
+        return np.array(list(map(self.scorer.method_for, sizes.tolist())), np.str_)[place]
 
-        It goes by all their images, or one that is set aside would cost everyone a method's share.
-        """
-        if not isinstance(self.scorer, RankClassifier):
-            return np.full(len(subjects), "")
-        sizes = self._whole.sizes[subjects].tolist()
-        return np.array(list(map(self.scorer.method_for, sizes)), np.str_)
-
-    @property
-    def _conditions(self) -> tuple[str, ...]:
-        return self.scorer.conditions if isinstance(self.scorer, Adapted) else (ORIGINAL,)
+    @cached_property
+    def method_count(self) -> int:
+        """How many methods the scorer has for this gallery; 0 if it names none."""
+        return len(set(map(self.scorer.method_for, np.unique(self.gallery.sizes).tolist())) - {""})
 
     def _as_published(
         self, searches: Searches, hits: Hits, threshold: Floats
@@ -198,9 +262,10 @@ class Calibrated:
 
         Its error curve thus stays that of the published method, which sets nothing aside.
         """
-        if isinstance(self.scorer, Adapted) or not len(self.vetting.set_aside):
+        if not self.scorer.portable or not len(self.vetting.set_aside):
             return hits, threshold
-        plain, accepted = self.scorer.score(searches), hits.score >= threshold
+        plain = BlindSearches.scored_by(self.scorer.score, searches, self.fitted)
+        accepted = hits.score >= threshold
         renamed = accepted & (plain.subject != hits.subject)
         shown = Hits(
             *(np.where(renamed, *pair) for pair in zip(astuple(hits), astuple(plain), strict=True))
@@ -208,25 +273,11 @@ class Calibrated:
         lowered, raised = np.minimum(threshold, shown.score), np.nextafter(shown.score, np.inf)
         return shown, np.where(accepted, lowered, np.maximum(threshold, raised))
 
-    def _count_methods(self) -> int:
-        """How many methods the rank classifier has for this gallery; 0 for any other scorer."""
-        if isinstance(self.scorer, RankClassifier):
-            return len(set(map(self.scorer.method_for, np.unique(self._whole.sizes).tolist())))
-        return 0
-
     def _likely(self, searches: Searches) -> Ints:
-        if isinstance(self.scorer, Adapted):
-            return self.scorer.likely(searches.probes.vectors)[searches.probe]
-        return np.zeros(len(searches.probe), np.int64)
-
-    def _usable_images(self, training: Training) -> Mask:
-        usable = usable_images(training)
-        if isinstance(self.scorer, RankClassifier):
-            usable[self.scorer.trained_on] = False
-        return usable
+        return self.scorer.likely(searches.probes.vectors)[searches.probe]
 
     def _lowest_rates(self) -> Floats:
-        faces = np.bincount(self.trials.condition, minlength=len(self._conditions))
+        faces = np.bincount(self.trials.condition, minlength=len(self.scorer.known_conditions))
         false_matches = self.method_count + SPARE if self.method_count else 1
         return np.minimum(1, false_matches / (faces + 1))
 
@@ -248,7 +299,12 @@ class Calibrated:
         return [StrangerLogOdds(*pair, self.method_count) for pair in zip(views, same, strict=True)]
 
 
-def lowest_rate(training: Training, vetting: Vetting) -> float:
+def _as_needed(scorer: Scorer, gallery: Enrolled) -> Enrolled:
+    """Without the copies unless the scorer wants them, as a gallery reads them when asked."""
+    return gallery if scorer.copies else replace(gallery, copies={})
+
+
+def lowest_rate(data: FitData, vetting: Vetting) -> float:
     """The `lowest_fpir` that a score would have on clean probes, without making the searches."""
-    training = vetting.applied(training.without_copies())
-    return 1 / (len(choose_stand_ins(training, [ORIGINAL], usable_images(training)).own) + 1)
+    data = vetting.applied(data.without_copies())
+    return 1 / (len(choose_impostors(data, [ORIGINAL], usable_images(data)).own) + 1)

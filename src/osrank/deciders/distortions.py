@@ -11,11 +11,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from osrank.conditions import SIDE, full_size
 from osrank.core.arrays import Floats, Ints, Mask, Pixels, Vectors, unit
 from osrank.deciders.image_quality import usual_level
-from osrank.degrade.apply import full_size
-from osrank.degrade.settings import SIDE
-from osrank.search.enrolled import Enrolled
+from osrank.search import Enrolled
 
 FACES = 5  # of different subjects where possible; more make the directions little better
 KINDS = 12  # ten warps, a mask and sunglasses

@@ -17,8 +17,8 @@ import numpy as np
 
 from osrank.core.arrays import Floats, Mask, Vectors, unit
 from osrank.core.records import ORIGINAL
+from osrank.search import Enrolled
 from osrank.search.blocks import one_blas_thread
-from osrank.search.enrolled import Enrolled
 
 SLIGHT = 0.05  # this much damage in a probe is chance
 POOR = 0.31  # a subject with more damage gets a threshold of their own
@@ -35,10 +35,12 @@ class ImageQuality:
     usual: Floats  # the three signs in the usual photo
 
     @classmethod
-    def fitted(cls, gallery: Enrolled, subjects: Mask, wrecks: Vectors | None) -> "ImageQuality":
-        """Without a network to give `wrecks`, the drift of any degraded copies stands in."""
-        if wrecks is not None:
-            direction = unit(wrecks.mean(axis=0))
+    def fitted(
+        cls, gallery: Enrolled, subjects: Mask, unrecognisable: Vectors | None
+    ) -> "ImageQuality":
+        """Without the vectors of `unrecognisable` pictures, the degraded copies' drift serves."""
+        if unrecognisable is not None:
+            direction = unit(unrecognisable.mean(axis=0))
         else:
             share = subjects[gallery.subject_of].astype(np.float32)
             with one_blas_thread():

@@ -12,8 +12,8 @@ import numpy as np
 from osrank.core.arrays import Floats, Ints, Mask, Vectors
 from osrank.deciders.image_quality import shared_damage
 from osrank.deciders.similarity_levels import SimilarityLevels, genuine_scores
+from osrank.search import NOBODY, Enrolled
 from osrank.search.blocks import one_blas_thread
-from osrank.search.enrolled import NOBODY, Enrolled
 from osrank.search.neighbours import nearest_subjects
 
 # Shares of the way from the impostor level to the genuine one.

@@ -1,6 +1,6 @@
-"""Paper 1's classifier, for any enrolment: one network for each number of ranks."""
+"""Bhatta et al.'s classifier, for any enrolment: one network for each number of ranks."""
 
-from dataclasses import replace
+from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -8,16 +8,22 @@ import numpy as np
 from osrank.core.arrays import Floats, Ints, Mask
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import generator
-from osrank.deciders.baselines import MaxScore
-from osrank.deciders.contract import State, Training, nested, part
+from osrank.core.schema import MlpSettings
+from osrank.deciders.baselines import RankScorer
+from osrank.deciders.contract import (
+    Circumstances,
+    FitData,
+    State,
+    TrainingSearches,
+    prefixed,
+    substate,
+)
 from osrank.metrics.thresholds import most_accurate_threshold
-from osrank.models.settings import MlpSettings
-from osrank.models.trained_mlp import TrainedMlp
-from osrank.search.enrolled import Enrolled
-from osrank.search.hits import Hits
-from osrank.search.searches import Probes, Searches
+from osrank.results.store import MODEL
+from osrank.search import BlindSearches, Enrolled, Matches, Probes, Searches
+from osrank.training.trained_mlp import TrainedMlp, as_safetensors
 
-MOST_RANKS = 3  # paper 1 finds no gain beyond four enrolled images
+MOST_RANKS = 3  # Bhatta et al. find no gain beyond four enrolled images
 FEWEST_SEARCHES = 10  # of each kind, to train one network under uneven enrolment
 MOST_PROBES = 2000  # taken from the gallery to train on
 TIE_BREAK = 1e-3  # log odds for a whole unit of cosine
@@ -47,48 +53,44 @@ class LowerEnvelope:
         return log_odds
 
 
-class RankClassifier:
+class RankClassifier(RankScorer):
     """Scores the log odds that the top image's subject is the probe's.
 
-    Labelled searches give paper 1's networks as they are. Trained from the gallery, each network
-    answers through its lower envelope, and the cosine breaks ties.
+    Labelled searches give the published networks as they are. Trained from the gallery, each
+    network answers through its lower envelope, and the cosine breaks ties.
     """
 
-    def __init__(self, settings: MlpSettings) -> None:
-        self.settings = settings
-        self.models: dict[int, TrainedMlp] = {}  # by number of ranks
+    mlp: MlpSettings
 
-    def fit(self, training: Training) -> None:
-        self.seed, self.from_gallery = training.seed, training.searches is None
-        self.trained_on = np.zeros(0, np.int64)  # gallery images that must not calibrate it too
-        if training.searches is None:
-            self.trained_on = _training_images(training)
-            searches = _both_searches(training.gallery, self.trained_on)
-            units = searches.probes.own[searches.probe]
-        else:
-            searches = training.searches
-            units = searches.probe if training.units is None else training.units
+    def fit(self, data: FitData) -> State:
+        from osrank.training.rank_mlp import train_rank_mlp  # imports Lightning
 
-        models = {
-            ranks.shape[1]: self._train(ranks, searches.mated[rows], units[rows], training)
-            for ranks, rows in self._training_sets(training, searches)
-        }
-        if not models:
-            raise OsrankError(_too_small(labelled=not self.from_gallery))
-        self._use(models)
-        self.fall_back = _fall_back_line(searches)
+        images = np.zeros(0, np.int64) if data.training else _training_images(data)
+        training = data.training or _both_searches(data.gallery, images)
+        state: State = {"seed": np.array(str(data.seed)), "trained_on": images}
+        widths = []
+        for ranks, rows in self._training_sets(data, training):
+            labels, device = (training.mated[rows], training.cv_groups[rows]), data.gallery.device
+            model = train_rank_mlp(ranks, *labels, self.mlp, data.seed, device, data.trainer)
+            widths.append(width := ranks.shape[1])
+            state |= prefixed(f"model{width}", dict(model.weights))
+            state |= prefixed(f"curves{width}", {n: np.array(c) for n, c in model.curves.items()})
+            state["val_accuracy"] = np.array(model.val_accuracy)  # the widest network's stays
+        if not widths:
+            raise OsrankError(_too_small(labelled=data.training is not None))
+        return state | {"widths": np.array(widths), "fall_back": _fall_back_line(training)}
 
-    def score(self, searches: Searches) -> Hits:
-        hits, ranks = MaxScore().score(searches), searches.ranks
-        slope, boundary = self.fall_back
-        log_odds = slope * (hits.score - boundary)
+    def score(self, searches: BlindSearches) -> Matches:
+        matches, ranks = searches.by_image(), searches.ranks
+        slope, boundary = self.state["fall_back"]
+        log_odds = slope * (matches.score - boundary)
         counts = np.count_nonzero(ranks, axis=1)
         for count in np.unique(counts).tolist():
             if self._width_for(count):
                 log_odds[counts == count] = self.log_odds(ranks[counts == count, :count])
-        if self.from_gallery:  # ranks are coarse: over 1% of strangers can share the best pattern
-            log_odds += TIE_BREAK * hits.score
-        return replace(hits, score=log_odds)
+        if len(self.trained_on):  # ranks are coarse: over 1% of strangers can share the best ones
+            log_odds += TIE_BREAK * matches.score
+        return matches.scored(log_odds)
 
     def log_odds(self, ranks: Ints) -> Floats:
         """For rows of ascending ranks, all of one length that some network can take."""
@@ -98,62 +100,75 @@ class RankClassifier:
         if count == width:
             return model.log_odds(ranks)
         # The same draws for every search, so that an answer never depends on its batch.
-        random = generator(self.seed, "rank subsamples", count)
-        draws = _random_places(np.full(self.settings.subsamples, count), width, random)
+        random = generator(int(self.state["seed"].item()), "rank subsamples", count)
+        draws = _random_places(np.full(self.mlp.subsamples, count), width, random)
         each = (model.log_odds(subsample(ranks, places[None])) for places in draws)
         return sum(each, np.zeros(len(ranks))) / len(draws)
 
-    def methods(self, searches: Searches) -> list[str]:
-        """What scored each search."""
-        sizes = searches.gallery.sizes[MaxScore().score(searches).subject]
-        return [self.method_for(size) for size in sizes.tolist()]
+    def obstacle(self, given: Circumstances) -> str | None:
+        why = "would learn from the images that the matcher was tuned on; use finetune=none"
+        return super().obstacle(given) or (why if given.tuned else None)
 
     def method_for(self, size: int) -> str:
-        """For a top subject with `size` images: a network such as `2 ranks`, or the fall-back."""
+        """A network such as `2 ranks`, or the fall-back."""
         width = self._width_for(size - 1)
         if not width:
             return FALL_BACK
         return f"{width} rank{'s' * (width > 1)}{', subsampled' * (width < size - 1)}"
 
-    def state(self) -> State:
-        state: State = {
-            "widths": np.array(list(self.models)),
-            "features": np.array(self.settings.features),
-            "seed": np.array(str(self.seed)),
-            "fall_back": np.array(self.fall_back),
-            "from_gallery": np.array(self.from_gallery),
+    @property
+    def trained_on(self) -> Ints:
+        return self.state["trained_on"]
+
+    @property
+    def val_accuracy(self) -> float:
+        return float(self.state["val_accuracy"])
+
+    @property
+    def curves(self) -> dict[str, list[float]]:
+        prefixes = {width: f"mlp_{width}_ranks" for width in self.models} | {
+            max(self.models): "mlp"
         }
-        for width, model in self.models.items():
-            state |= nested(f"model{width}", dict(model.weights))
-        return state
-
-    def restore(self, gallery: Enrolled, state: State) -> None:
-        self.seed, self.from_gallery = int(state["seed"].item()), bool(state["from_gallery"])
-        self.fall_back = tuple(state["fall_back"].tolist())
-        features, widths = state["features"].item(), state["widths"].tolist()
-        self._use({width: TrainedMlp(part(f"model{width}", state), features) for width in widths})
-
-    def _use(self, models: dict[int, TrainedMlp]) -> None:
-        self.models = models
-        self._answering: dict[int, TrainedMlp | LowerEnvelope] = {
-            width: LowerEnvelope(model, width) if self.from_gallery else model
-            for width, model in models.items()
+        return {
+            f"{prefix}/{name}": values.tolist()
+            for width, prefix in prefixes.items()
+            for name, values in substate(f"curves{width}", self.state).items()
         }
 
-    def _training_sets(self, training: Training, searches: Searches) -> list[tuple[Ints, Ints]]:
+    @property
+    def files(self) -> dict[str, bytes]:
+        return {MODEL: as_safetensors(self.models)}
+
+    @property
+    def models(self) -> dict[int, TrainedMlp]:
+        """By their number of ranks."""
+        return {
+            width: TrainedMlp(substate(f"model{width}", self.state), self.mlp.features)
+            for width in self.state["widths"].tolist()
+        }
+
+    @cached_property
+    def _answering(self) -> dict[int, TrainedMlp | LowerEnvelope]:
+        return {
+            width: LowerEnvelope(model, width) if len(self.trained_on) else model
+            for width, model in self.models.items()
+        }
+
+    def _training_sets(self, data: FitData, training: TrainingSearches) -> list[tuple[Ints, Ints]]:
         """For each network, its features and the searches that they come from."""
-        ranks, sizes = searches.ranks, np.union1d(training.gallery.sizes, searches.gallery.sizes)
-        if training.searches is not None and len(sizes) == 1:
+        ranks = training.searches.ranks
+        sizes = np.union1d(data.gallery.sizes, training.searches.gallery.sizes)
+        if data.training and len(sizes) == 1:
             return [(ranks, np.arange(len(ranks)))] if ranks.size else []
 
         # Every search with enough ranks trains a network, cut down to its width. Sorting them by
         # size instead would give the label away: leaving the probe out shrinks only the mate.
-        random, counts = generator(self.seed, "rank subsamples"), np.count_nonzero(ranks, axis=1)
-        fewest = max(FEWEST_SEARCHES, self.settings.folds)
+        random, counts = generator(data.seed, "rank subsamples"), np.count_nonzero(ranks, axis=1)
+        fewest = max(FEWEST_SEARCHES, self.mlp.folds)
         usable = {
             width: rows
             for width in range(1, MOST_RANKS + 1)
-            if len(rows := _balanced(counts >= width, searches.mated, random)) >= 2 * fewest
+            if len(rows := _balanced(counts >= width, training.mated, random)) >= 2 * fewest
         }
         sets = []
         for width in np.unique(np.minimum(sizes - 1, len(usable))).tolist():
@@ -163,15 +178,9 @@ class RankClassifier:
                 sets.append((subsample(ranks[rows], places), rows))
         return sets
 
-    def _train(self, ranks: Ints, mated: Mask, units: Ints, training: Training) -> TrainedMlp:
-        from osrank.deciders.rank_training import train_rank_mlp  # imports Lightning
-
-        device = training.gallery.device
-        return train_rank_mlp(ranks, mated, units, self.settings, training.seed, device)
-
     def _width_for(self, count: int) -> int:
         """The widest network that `count` ranks can feed; 0 if there is none."""
-        return max((width for width in self.models if width <= count), default=0)
+        return max((width for width in self.state["widths"].tolist() if width <= count), default=0)
 
 
 def subsample(ranks: Ints, places: Ints) -> Ints:
@@ -192,11 +201,11 @@ def _balanced(usable: Mask, mated: Mask, random: np.random.Generator) -> Ints:
     return np.sort(np.concatenate([rows[: min(map(len, kinds))] for rows in kinds]))
 
 
-def _training_images(training: Training) -> Ints:
+def _training_images(data: FitData) -> Ints:
     """Up to half of each subject's images; the others are left to calibrate."""
-    gallery, random = training.gallery, generator(training.seed, "rank training")
+    gallery, random = data.gallery, generator(data.seed, "rank training")
     large = gallery.sizes >= 3  # the probe, the top image and one to rank
-    able = np.flatnonzero(training.subjects & training.unseen & large)
+    able = np.flatnonzero(data.subjects & data.unseen & large)
     if not len(able) or len(gallery.sizes) < 2:
         raise OsrankError(_too_small(labelled=False))
     images: list[int] = []
@@ -207,22 +216,25 @@ def _training_images(training: Training) -> Ints:
     return np.sort(random.permutation(images)[:MOST_PROBES])
 
 
-def _both_searches(gallery: Enrolled, images: Ints) -> Searches:
+def _both_searches(gallery: Enrolled, images: Ints) -> TrainingSearches:
     """Each image searches with its subject's other images enrolled, and without them."""
     probes = Probes(gallery, gallery.vectors[images], gallery.subject_of[images], images)
-    count = len(images)
-    return Searches(probes, np.tile(np.arange(count), 2), np.arange(2 * count) < count)
+    probe, mated = np.tile(np.arange(len(images)), 2), np.arange(2 * len(images)) < len(images)
+    subjects = probes.own[probe]
+    return TrainingSearches(
+        BlindSearches(Searches(probes, probe, mated)), mated, subjects, subjects
+    )
 
 
-def _fall_back_line(searches: Searches) -> tuple[float, ...]:
+def _fall_back_line(training: TrainingSearches) -> Floats:
     """The slope and the zero of a line from the top cosine to log odds."""
-    score, mated = MaxScore().score(searches).score, searches.mated
-    single = np.count_nonzero(searches.ranks, axis=1) == 0
+    score, mated = training.searches.by_image().score, training.mated
+    single = np.count_nonzero(training.searches.ranks, axis=1) == 0
     if min(np.count_nonzero(single & kind) for kind in (mated, ~mated)) >= FEWEST_SEARCHES:
         score, mated = score[single], mated[single]
     gap = abs(score[mated].mean() - score[~mated].mean())
     variance = (score[mated].var() + score[~mated].var()) / 2
-    return max(1.0, float(gap / (variance + 1e-6))), most_accurate_threshold(score, mated)
+    return np.array([max(1.0, gap / (variance + 1e-6)), most_accurate_threshold(score, mated)])
 
 
 def _too_small(labelled: bool) -> str:

@@ -11,9 +11,9 @@ import numpy as np
 
 from osrank.core.arrays import Floats, Ints, Mask, Vectors, lengths_of
 from osrank.core.hashing import generator
-from osrank.deciders.stand_ins import IMAGES_PER_SUBJECT, occurrence
+from osrank.deciders.impostors import IMAGES_PER_SUBJECT, occurrence
+from osrank.search import Enrolled
 from osrank.search.blocks import one_blas_thread
-from osrank.search.enrolled import Enrolled
 
 SURVEY = 500  # subjects that the levels are measured on
 FEW = 10  # with fewer subjects than this, a usual matcher's figures bound the gallery's own

@@ -1,13 +1,14 @@
 """Which of a gallery's photos and names a calibrated decider may rely on."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from osrank.core.arrays import Floats, Ints, Mask, Vectors, unit
 from osrank.core.records import ORIGINAL
-from osrank.deciders.contract import State, Training, nested, part
-from osrank.deciders.distortions import Distortions
+from osrank.deciders.contract import FitData, State, prefixed, substate
+from osrank.deciders.distortions import FACES, Distortions
 from osrank.deciders.image_quality import (
     POOR,
     UNREADABLE,
@@ -16,11 +17,10 @@ from osrank.deciders.image_quality import (
     shared_damage,
     subject_damage,
 )
+from osrank.deciders.impostors import faces_wanted, occurrence, sample_subjects
 from osrank.deciders.label_audit import LabelAudit, find_enrolled
 from osrank.deciders.similarity_levels import SimilarityLevels
-from osrank.deciders.stand_ins import faces_wanted, sample_subjects
-from osrank.search.enrolled import NOBODY
-from osrank.search.searches import Searches
+from osrank.search import NOBODY, Searches
 
 MAX_PAIRS = 10**9  # of subjects compared: all of them, up to 31,000 subjects
 UNFORESEEN = 0.09  # is added to a subject's damage, since slight damage is easily missed
@@ -48,27 +48,27 @@ class Vetting:
     enrolled_strangers: Ints  # for each supposed stranger, the subject they show, or NOBODY
 
     @classmethod
-    def of(cls, training: Training, among: Mask | None = None) -> "Vetting":
+    def of(cls, data: FitData, among: Mask | None = None) -> "Vetting":
         """A huge gallery's subjects are checked by a sample: `among` them, or to calibrate on."""
-        whole, subjects = training.gallery, training.subjects
-        quality, signs, unreadable = find_unreadable(training)
+        whole, subjects = data.gallery, data.subjects
+        quality, signs, unreadable = find_unreadable(data)
         readable = replace(whole, copies={}).without(unreadable)
         kept = np.flatnonzero(whole.kept_without(unreadable))
         damage = subject_damage(readable, signs[kept])
         levels = SimilarityLevels.measured(readable, subjects & (damage < UNREADABLE))
 
-        most = max(MAX_PAIRS // len(whole.sizes), faces_wanted(training.fpir) * (among is None))
-        checked = sample_subjects(training, among, max(most, 1))
-        labels = LabelAudit.of(readable, levels, damage, checked, training.fpir)
+        most = max(MAX_PAIRS // len(whole.sizes), faces_wanted(data.fpir) * (among is None))
+        checked = sample_subjects(data, among, max(most, 1))
+        labels = LabelAudit.of(readable, levels, damage, checked, data.fpir)
         trusted = readable.without(labels.misfiled)
         trusted_signs = signs[np.delete(kept, labels.misfiled)]
         damage = subject_damage(trusted, trusted_signs)
         damage[whole.subject_of[np.intersect1d(kept, unreadable)]] = np.inf
 
-        strangers = unit(training.strangers.get(ORIGINAL, whole.vectors[:0]))
-        found = find_enrolled(trusted, strangers, levels, training.fpir)
+        strangers = unit(data.strangers.get(ORIGINAL, whole.vectors[:0]))
+        found = find_enrolled(trusted, strangers, levels, data.fpir)
         labels = replace(labels, misfiled=kept[labels.misfiled])
-        distortions = Distortions.of(trusted, subjects, trusted_signs, training.distortions)
+        distortions = Distortions.of(trusted, subjects, trusted_signs, data.distortions)
         return cls(levels, quality, distortions, labels, unreadable, damage, checked, found)
 
     @property
@@ -76,17 +76,17 @@ class Vetting:
         """Images that shape no prototype. A subject with no others keeps them, and is not named."""
         return np.union1d(self.unreadable, self.labels.misfiled)
 
-    def applied(self, training: Training) -> Training:
+    def applied(self, data: FitData) -> FitData:
         """With trusted images only, and nobody to calibrate on who may not be a stranger."""
-        unseen = training.unseen & self.checked & np.isfinite(self.damage)
+        unseen = data.unseen & self.checked & np.isfinite(self.damage)
         unseen[np.union1d(self.labels.nameless, self.labels.aliases)] = False
         enrolled = np.flatnonzero(self.enrolled_strangers != NOBODY)
         strangers = {  # a degraded view may lack the last rows of the original
             name: np.delete(view, enrolled[enrolled < len(view)], axis=0)
-            for name, view in training.strangers.items()
+            for name, view in data.strangers.items()
         }
-        gallery = training.gallery.without(self.set_aside)
-        return replace(training, gallery=gallery, unseen=unseen, strangers=strangers)
+        gallery = data.gallery.without(self.set_aside)
+        return replace(data, gallery=gallery, unseen=unseen, strangers=strangers)
 
     def objections(self, searches: Searches, subject: Ints, foreseen: Mask) -> Ints:
         """Why each search must not be given its top `subject`: an index into `OBJECTIONS`.
@@ -128,28 +128,38 @@ class Vetting:
     def state(self) -> State:
         state: State = {}
         for name, value in asdict(self).items():
-            state |= nested(name, value) if isinstance(value, dict) else {name: value}
+            state |= prefixed(name, value) if isinstance(value, dict) else {name: value}
         return {name: np.asarray(value) for name, value in state.items()}
 
     @classmethod
     def restored(cls, state: State) -> "Vetting":
-        levels = {name: value.item() for name, value in part("levels", state).items()}
+        levels = {name: value.item() for name, value in substate("levels", state).items()}
         return cls(
             SimilarityLevels(**levels),
-            ImageQuality(**part("quality", state)),
-            Distortions(**part("distortions", state)),
-            LabelAudit(**part("labels", state)),
+            ImageQuality(**substate("quality", state)),
+            Distortions(**substate("distortions", state)),
+            LabelAudit(**substate("labels", state)),
             **{name: value for name, value in state.items() if "." not in name},
         )
 
 
-def find_unreadable(training: Training) -> tuple[ImageQuality, Vectors, Ints]:
+def find_unreadable(data: FitData) -> tuple[ImageQuality, Vectors, Ints]:
     """The measure of quality, each image's signs of damage, and the images that show nobody.
 
     Saved vectors are never taken for unreadable, since nothing says what their lengths mean.
     """
-    gallery = training.gallery
-    quality = ImageQuality.fitted(gallery, training.subjects, training.wrecks)
+    gallery = data.gallery
+    quality = ImageQuality.fitted(gallery, data.subjects, data.unrecognisable)
     signs = quality.enrolled_signs(gallery)
-    unreadable = (photo_damage(signs) >= UNREADABLE) & (training.wrecks is not None)
+    unreadable = (photo_damage(signs) >= UNREADABLE) & (data.unrecognisable is not None)
     return quality, signs, np.flatnonzero(unreadable)
+
+
+def distortion_sources(images: Iterable[tuple[str, str]]) -> list[str]:
+    """Of (digest, subject) pairs, the images to learn distortions on.
+
+    The lowest digests, taking turns between subjects, depend on no order and seldom change.
+    """
+    held = sorted(images)
+    turns = occurrence(np.unique([subject for _, subject in held], return_inverse=True)[1])
+    return [held[row][0] for row in np.argsort(turns, kind="stable")[:FACES]]

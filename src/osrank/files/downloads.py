@@ -5,7 +5,7 @@ from pathlib import Path
 
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import file_digest
-from osrank.core.progress import progress
+from osrank.core.terminal import progress
 from osrank.files.atomic import replacing
 
 MAX_DOWNLOAD_BYTES = 4 * 2**30

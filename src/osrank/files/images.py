@@ -205,3 +205,18 @@ def _as_rgb(image: Image.Image) -> Image.Image:
         backdrop = Image.new("RGBA", image.size, BACKGROUND)
         image = Image.alpha_composite(backdrop, image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    import cv2
+
+    return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def thumbnail(crop: Pixels) -> bytes:
+    """A JPEG to look at."""
+    import cv2
+
+    return cv2.imencode(
+        ".jpg", np.ascontiguousarray(crop[..., ::-1]), (cv2.IMWRITE_JPEG_QUALITY, 85)
+    )[1].tobytes()

@@ -1,1 +1,1 @@
-"""A user's own gallery: enrol, identify, remove."""
+"""A user's own gallery: enrol, identify, check, remove and tune. Start at `gallery.py`."""

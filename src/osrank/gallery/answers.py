@@ -1,7 +1,7 @@
 """What a gallery answers."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from osrank.core.records import Drop
 
@@ -125,3 +125,4 @@ class Info:
     tuning: str | None  # the layers that were tuned
     tuned_subjects: int
     bytes: int
+    settings: dict[str, Any]  # of its deciders, where an enrolment gave any

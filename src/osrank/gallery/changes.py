@@ -1,60 +1,101 @@
-"""The next state of a gallery after an enrolment or a removal. Nothing here commits."""
+"""The next state of a gallery after an enrolment, a removal or a tuning. Nothing here commits."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import compress
 from pathlib import PurePath
 
+import numpy as np
+
+from osrank.conditions import full_size
 from osrank.core.errors import OsrankError
+from osrank.core.hardware import in_threads
+from osrank.core.hashing import derive_seed
+from osrank.core.options import Config
 from osrank.core.records import Dataset, Drop
+from osrank.core.terminal import progress
+from osrank.deciders.decider import copy_conditions
 from osrank.deciders.vetting import find_unreadable
+from osrank.embedding import Embedder, FacePolicy
+from osrank.files.images import decode_image
 from osrank.files.names import as_key
 from osrank.gallery.answers import Removal
 from osrank.gallery.checking import refuse_if_inseparable
+from osrank.gallery.derived import with_lengths, without_faces
 from osrank.gallery.intake import Intake, check_conditions
-from osrank.gallery.lengths import with_lengths
-from osrank.gallery.manifest import Manifest
-from osrank.gallery.opened import Opened
-from osrank.gallery.photos import FaceChoice
-from osrank.gallery.references import without_faces
-from osrank.gallery.segments import STRANGER, Record, appended, without
-from osrank.gallery.snapshot import Snapshot
-from osrank.gallery.tuning import untuned
+from osrank.gallery.models import saved_conditions
+from osrank.gallery.segments import (
+    STRANGER,
+    Record,
+    Snapshot,
+    appended,
+    read_crops,
+    read_records,
+    vector_bytes,
+    without,
+)
+from osrank.gallery.session import GallerySession
+from osrank.gallery.store import TUNED, Blob, GalleryManifest, Segment, TuningRecord
+from osrank.training.settings import TrainerSettings, Tuning
 
 UNREADABLE = "too damaged for the matcher to tell whose face it is"
 
+HOLD_OUT = 0.25  # of the subjects, unless enough strangers are stored
+ENOUGH_STRANGERS = 200
+MAX_IMAGES = 20_000  # tuned on: 3 GB of crops. Any further subjects are held out.
+
+
+def reconfigured(session: GallerySession, settings: Config) -> GallerySession:
+    """With more decider settings to remember, and with the degraded copies that they ask for."""
+    session = session.changed(settings=session.manifest.settings | settings)
+    recipe, wanted = session.manifest.recipe, saved_conditions(session.deciding.copies())
+    if list(wanted) == list(recipe.conditions):
+        return session
+    if not recipe.align:
+        raise OsrankError(
+            f"this gallery's saved vectors are for {', '.join(recipe.conditions)}, and cannot be "
+            "degraded; leave out adapted.conditions, or enrol a <condition>.npz for each into a "
+            "new gallery"
+        )
+    _require_crops(session.snapshot, "they cannot be given other conditions")
+    session = session.changed(recipe=recipe.model_copy(update={"conditions": wanted}))
+    return session.changed(segments=_embedded_again(session))
+
 
 def enrolled(
-    opened: Opened,
+    session: GallerySession,
     intake: Intake,
     labelled: Sequence[Dataset],
     strangers: Sequence[Dataset],
-    face: FaceChoice,
+    face: FacePolicy,
     keep_crops: bool,
-) -> tuple[Opened, Counter[str]]:
+) -> tuple[GallerySession, Counter[str]]:
     """Also counts the images that each subject gains."""
-    manifest, store = opened.manifest, opened.store
+    manifest, store = session.manifest, session.store
     check_conditions(manifest.recipe, [*labelled, *strangers])
-    recipe = opened.embedder.recipe if manifest.recipe.align else manifest.recipe
-    arrivals = opened.new_arrivals(intake, labelled, strangers)
+    recipe = manifest.recipe
+    if recipe.align:  # with its files where they are now
+        recipe = session.models.spec.model_copy(update={"conditions": recipe.conditions})
+    arrivals = session.new_arrivals(intake, labelled, strangers)
     if not arrivals:
-        return opened.changed(recipe=recipe), Counter()
+        return session.changed(recipe=recipe), Counter()
 
-    segments, owners = with_lengths(opened.snapshot, opened.lengths), dict[str, str]()
-    for batch in opened.batches(intake, arrivals, face, keep_crops):
+    segments, owners = with_lengths(session.snapshot, session.lengths), dict[str, str]()
+    for batch in session.batches(intake, arrivals, face, keep_crops):
         segments = appended(store, segments, batch)
         owners |= {record.digest: record.subject for record in batch.records}
 
     def superseded(record: Record) -> bool:
         return owners.get(record.digest, record.subject) != record.subject
 
-    if moved := list(filter(superseded, opened.snapshot.records + opened.snapshot.strangers)):
+    if moved := list(filter(superseded, session.snapshot.records + session.snapshot.strangers)):
         segments = without(store, segments, superseded)
         intake.relabelled += [record.image for record in moved if record.subject != STRANGER]
-    changed = opened.changed(recipe=recipe, segments=segments).with_references()
+    changed = session.changed(recipe=recipe, segments=segments).with_references()
 
     if set(owners.values()) - {STRANGER}:
         refuse_if_inseparable(changed)
-        _, _, rows = find_unreadable(changed.training.without_copies())
+        _, _, rows = find_unreadable(changed.data.without_copies())
         records = (changed.snapshot.records[row] for row in rows)
         if unreadable := {each.digest: each.image for each in records if each.digest in owners}:
             intake.left_out += [Drop("image", name, UNREADABLE) for name in unreadable.values()]
@@ -66,7 +107,7 @@ def enrolled(
 
 def removed(
     snapshot: Snapshot, names: Collection[str], images: Collection[str], strangers: bool
-) -> tuple[Manifest, Removal]:
+) -> tuple[GalleryManifest, Removal]:
     manifest = snapshot.manifest
     if unknown := [name for name in names if name not in snapshot.sizes]:
         raise NotEnrolledError(
@@ -112,3 +153,96 @@ def _find_image(snapshot: Snapshot, text: str) -> Record:
 
 def _end_alike(one: Sequence[str], other: Sequence[str]) -> bool:
     return all(a == b for a, b in zip(reversed(one), reversed(other), strict=False))
+
+
+def tuned(
+    session: GallerySession,
+    settings: Tuning,
+    hold_out: float | None,
+    seed: int,
+    trainer: TrainerSettings,
+) -> GalleryManifest:
+    """Fine-tune the matcher on the crops. The untuned vectors stay, so that it can be undone."""
+    from osrank.training.tuning import tune
+
+    snapshot, models, requested = session.snapshot, session.models, session.requested
+    store, manifest = snapshot.store, snapshot.manifest
+    _require_crops(snapshot, "a tuned matcher cannot embed them")
+    degraded = copy_conditions(settings.degraded, requested.options, "finetune.degraded")
+    subjects = choose_subjects(snapshot, hold_out, seed)
+    chosen, kept = set(subjects), snapshot.enrolled.kept_without(session.vetting.set_aside)
+    records = [record for record in compress(snapshot.records, kept) if record.subject in chosen]
+    pngs = snapshot.crops(record.digest for record in records)
+    crops = np.stack(
+        [full_size(crop) for crop in in_threads(decode_image, [pngs[r.digest] for r in records])]
+    )
+    labels, work = [record.subject for record in records], store.derived(manifest, "tuning")
+    result = tune(
+        models.matcher,
+        crops,
+        labels,
+        settings,
+        seed,
+        work,
+        requested.device,
+        degraded=list(degraded.values()),
+        trainer=trainer,
+    )
+    delta = store.write(result.delta.read_bytes())
+    segments = _embedded_again(session, models.with_tuning(store.path(delta)))
+    tuning = TuningRecord(delta=delta, mode=settings.layers, subjects=tuple(sorted(subjects)))
+    return untuned(manifest).changed(recipe=models.spec, tuning=tuning, segments=segments)
+
+
+def untuned(manifest: GalleryManifest) -> GalleryManifest:
+    segments = [
+        segment.model_copy(update={"vectors": _untuned(segment.vectors)})
+        for segment in manifest.segments
+    ]
+    references = _untuned(manifest.references)
+    return manifest.changed(tuning=None, segments=segments, references=references)
+
+
+def _untuned(blobs: dict[str, Blob]) -> dict[str, Blob]:
+    return {name: blob for name, blob in blobs.items() if not name.startswith(TUNED)}
+
+
+def choose_subjects(snapshot: Snapshot, hold_out: float | None, seed: int) -> list[str]:
+    """Whom to tune on. Only the others, and stored strangers, can calibrate afterwards."""
+    if hold_out is None:
+        hold_out = 0 if len(snapshot.strangers) >= ENOUGH_STRANGERS else HOLD_OUT
+    if not 0 <= hold_out < 1:
+        raise OsrankError(f"the share to hold out is {hold_out}; give one from 0 to below 1")
+    order = sorted(snapshot.subjects, key=lambda name: derive_seed(seed, "hold out", name))
+    images = np.cumsum([snapshot.sizes[name] for name in order])
+    count = min(int(round(len(order) * (1 - hold_out), 6)), int((images <= MAX_IMAGES).sum()))
+    if count < 2:
+        raise OsrankError("tuning needs two subjects besides those held out; enrol more")
+    if count == len(order) and not snapshot.strangers:
+        raise OsrankError(
+            "tuning on everyone would leave nobody to calibrate on; "
+            "hold some subjects out, or store others with 'osrank enrol GALLERY --strangers PATH'"
+        )
+    return order[:count]
+
+
+def _require_crops(snapshot: Snapshot, consequence: str) -> None:
+    if lacking := sum(not record.crop_size for record in snapshot.records + snapshot.strangers):
+        raise OsrankError(
+            f"{lacking} images were enrolled without crops, so {consequence}; "
+            "remove their subjects and enrol them again with crops"
+        )
+
+
+def _embedded_again(session: GallerySession, tuning: Embedder | None = None) -> list[Segment]:
+    """The segments with new columns from their crops: all of them, or a new tuning's."""
+    store, segments = session.store, []
+    with progress("Embedding again", sum(part.count for part in session.manifest.segments)) as bar:
+        for segment in session.manifest.segments:
+            crops = list(in_threads(decode_image, read_crops(store, segment)))
+            columns = session.columns(crops, read_records(store, segment), tuning)
+            written = {name: store.write(vector_bytes(values)) for name, values in columns.items()}
+            kept = segment.vectors if tuning else {}
+            segments.append(segment.model_copy(update={"vectors": kept | written}))
+            bar.update(segment.count)
+    return segments

@@ -1,6 +1,8 @@
-"""A gallery's check of itself: what it doubts, and how many of its own photos it recognises."""
+"""What a gallery says of itself: its doubts, how well it knows its own photos, and its size."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,43 +10,47 @@ from osrank.core.arrays import Mask
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import generator
 from osrank.core.records import ORIGINAL
-from osrank.deciders.calibration import Calibrated
+from osrank.deciders import Calibrated
+from osrank.deciders.calibration import lowest_rate
 from osrank.deciders.distortions import LISTED
 from osrank.deciders.image_quality import POOR
 from osrank.deciders.similarity_levels import SimilarityLevels
 from osrank.deciders.vetting import Vetting
-from osrank.gallery.answers import Check, SuspectPhoto, SuspectSubject
-from osrank.gallery.opened import Opened
-from osrank.gallery.snapshot import Snapshot
-from osrank.search.enrolled import NOBODY
-from osrank.search.searches import Probes, Searches
+from osrank.gallery.answers import Check, Enrolment, Info, Lookalikes, SuspectPhoto, SuspectSubject
+from osrank.gallery.intake import Intake
+from osrank.gallery.models import matcher_label
+from osrank.gallery.segments import STRANGER, Snapshot
+from osrank.gallery.session import RATES, GallerySession, rounded_up
+from osrank.search import NOBODY, Probes, Searches
 
 MOST_TESTED = 2000  # photos that are left out in turn
 ALL_ALIKE = 0.6  # an impostor level that no sound face network gives
 FEWEST_ALIKE = 4  # subjects
 
+SMALL_GALLERY = 20_000  # images. Beyond that, only an enrolment that adds a tenth calibrates.
 
-def check_gallery(opened: Opened) -> Check:
-    fitted = opened.decider()
+
+def check_gallery(session: GallerySession) -> Check:
+    fitted = session.decider()
     if isinstance(fitted, str):
         return Check((), (), tested=0, recognised=None, unchecked=0, fault=None)
-    return _report(opened, fitted.vetting, *_recognise_own(opened, fitted))
+    return _report(session, fitted.vetting, *_recognise_own(session, fitted))
 
 
-def check_subjects(opened: Opened, subjects: Mask) -> Check:
+def check_subjects(session: GallerySession, subjects: Mask) -> Check:
     """A quicker check, which compares only these subjects with the rest and does not calibrate."""
-    return _report(opened, Vetting.of(opened.training.without_copies(), among=subjects), 0, None)
+    return _report(session, Vetting.of(session.data.without_copies(), among=subjects), 0, None)
 
 
-def refuse_if_inseparable(opened: Opened) -> None:
-    training = opened.training
-    if fault := find_fault(opened, SimilarityLevels.measured(training.gallery, training.subjects)):
+def refuse_if_inseparable(session: GallerySession) -> None:
+    data = session.data
+    if fault := find_fault(session, SimilarityLevels.measured(data.gallery, data.subjects)):
         raise OsrankError(f"nothing was enrolled, as {fault}")
 
 
-def find_fault(opened: Opened, levels: SimilarityLevels) -> str | None:
+def find_fault(session: GallerySession, levels: SimilarityLevels) -> str | None:
     """Why the matcher cannot tell the subjects apart, if that is so."""
-    photos, subjects = opened.manifest.recipe.align, len(opened.snapshot.subjects)
+    photos, subjects = session.manifest.recipe.align, len(session.snapshot.subjects)
     if levels.separable and not (photos and levels.collapsed and subjects >= FEWEST_ALIKE):
         return None
     if not photos:
@@ -65,12 +71,12 @@ def find_fault(opened: Opened, levels: SimilarityLevels) -> str | None:
     )
 
 
-def _recognise_own(opened: Opened, decider: Calibrated) -> tuple[int, float | None]:
+def _recognise_own(session: GallerySession, decider: Calibrated) -> tuple[int, float | None]:
     """How many photos were searched for, each while it was left out, and the share named rightly.
 
     A subject's only photo cannot be tested, and one that was set aside counts as a miss.
     """
-    gallery = opened.training.gallery
+    gallery = session.data.gallery
     trusted = gallery.kept_without(decider.vetting.set_aside)
     others = np.bincount(gallery.subject_of[trusted])[gallery.subject_of] - trusted
     tested = generator("self-check").permutation(np.flatnonzero(others > 0))[:MOST_TESTED]
@@ -84,14 +90,16 @@ def _recognise_own(opened: Opened, decider: Calibrated) -> tuple[int, float | No
     return len(tested), round(int(named) / len(tested), 4)
 
 
-def _report(opened: Opened, vetting: Vetting, tested: int, recognised: float | None) -> Check:
+def _report(
+    session: GallerySession, vetting: Vetting, tested: int, recognised: float | None
+) -> Check:
     return Check(
-        photos=tuple(_photos(opened.snapshot, vetting)),
-        subjects=tuple(_subjects(opened.snapshot.subjects, vetting)),
+        photos=tuple(_photos(session.snapshot, vetting)),
+        subjects=tuple(_subjects(session.snapshot.subjects, vetting)),
         tested=tested,
         recognised=recognised,
         unchecked=int(np.count_nonzero(~vetting.checked)),
-        fault=find_fault(opened, vetting.levels),
+        fault=find_fault(session, vetting.levels),
     )
 
 
@@ -119,3 +127,62 @@ def _subjects(names: list[str], vetting: Vetting) -> Iterator[SuspectSubject]:
     for subject in np.flatnonzero(poor).tolist():
         readable = np.isfinite(vetting.damage[subject])
         yield SuspectSubject("poor_photos" if readable else "no_readable_photo", names[subject])
+
+
+def report_enrolment(session: GallerySession, intake: Intake, gained: Counter[str]) -> Enrolment:
+    snapshot, changed = session.snapshot, gained.keys() - {STRANGER}
+    if len(snapshot.records) <= max(SMALL_GALLERY, 10 * gained.total()):
+        check = check_gallery(session)
+    else:
+        check = check_subjects(session, np.array([name in changed for name in snapshot.subjects]))
+    return Enrolment(
+        added=gained.total() - gained[STRANGER],
+        subjects=len(changed),
+        strangers=gained[STRANGER],
+        already=intake.already,
+        left_out=tuple(intake.left_out),
+        dominant=tuple(intake.dominant),
+        lookalikes=tuple(
+            Lookalikes(each.subject, each.other, each.similarity)
+            for each in check.subjects
+            if each.other and each.similarity and not changed.isdisjoint({each.subject, each.other})
+        ),
+        unchecked=max(0, len(changed) - (len(snapshot.subjects) - check.unchecked)),
+        relabelled=tuple(intake.relabelled),
+        check=check,
+    )
+
+
+def describe(session: GallerySession, verify: bool) -> Info:
+    snapshot, manifest, recipe = session.snapshot, session.manifest, session.manifest.recipe
+    if verify:
+        for blob in manifest.blobs():
+            snapshot.store.read(blob)
+    weights = recipe.matcher.get("weights")
+    return Info(
+        format=snapshot.store.stored_format(),
+        subjects=len(snapshot.subjects),
+        images=len(snapshot.records),
+        crops=sum(record.crop_size > 0 for record in snapshot.records),
+        strangers=len(snapshot.strangers),
+        groups=dict(sorted(Counter(snapshot.groups.values()).items())),
+        lowest_fpir=_lowest_rate(session),
+        matcher=matcher_label(recipe, session.requested.options),
+        weights=weights and str(weights),
+        weights_sha256=recipe.weights_sha256 or None,
+        align=recipe.align["kind"] if recipe.align else None,
+        dimensions=recipe.width,
+        conditions=tuple(recipe.conditions),
+        tuning=manifest.tuning.mode if manifest.tuning else None,
+        tuned_subjects=len(manifest.tuning.subjects) if manifest.tuning else 0,
+        bytes=sum(blob.size for blob in manifest.blobs()),
+        settings=manifest.settings,
+    )
+
+
+def _lowest_rate(session: GallerySession) -> float | None:
+    """What the strictest calibration would measure, without making its searches."""
+    if not session.snapshot.subjects:
+        return None
+    data = session.stored_data
+    return rounded_up(lowest_rate(replace(data, fpir=RATES[-1]), Vetting.of(data)))

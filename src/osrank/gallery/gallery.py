@@ -2,41 +2,40 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
-from osrank.align.settings import AlignSettings
+from osrank.align import Aligner
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import DeviceChoice, resolve_device
+from osrank.core.options import Config, Options, flattened
+from osrank.core.parts import plain
 from osrank.core.records import Dataset
+from osrank.embedding import FacePolicy
 from osrank.files.atomic import write_atomically
-from osrank.finetune.settings import BatchNorm, FinetuneSettings
-from osrank.gallery import changes, tuning
+from osrank.gallery import changes
 from osrank.gallery.answers import Check, Enrolment, Identification, Info, Removal, Subject
-from osrank.gallery.calibrations import GalleryDecider, check_decider
-from osrank.gallery.checking import check_gallery, find_fault
+from osrank.gallery.checking import check_gallery, describe, find_fault, report_enrolment
 from osrank.gallery.identification import Search
-from osrank.gallery.inputs import Source, read_labelled, read_unlabelled
-from osrank.gallery.intake import Intake, subject_name
-from osrank.gallery.manifest import Manifest, Recipe
-from osrank.gallery.opened import Opened
-from osrank.gallery.photos import FaceChoice, check_choice
-from osrank.gallery.recipe import Named, check_sources, missing_files, new_recipe
-from osrank.gallery.reports import describe, report_enrolment
-from osrank.gallery.store import Store
-from osrank.matchers.settings import MatcherSettings
-from osrank.matchers.specs import trained_crop
+from osrank.gallery.intake import Input, Intake, read_labelled, read_unlabelled, subject_name
+from osrank.gallery.models import RequestedModels, check_sources, missing_files, new_spec
+from osrank.gallery.session import Deciding, GallerySession
+from osrank.gallery.store import EmbedderSpec, GalleryManifest, Store
+from osrank.matchers import Matcher
+from osrank.training.settings import BatchNorm, Finetuning, TrainerSettings, Tuning
 
 T = TypeVar("T")
+FaceChoice = Literal["central", "largest"] | None
 
 
 class Gallery:
     """A folder of enrolled faces. The first enrolment makes it, and fixes its matcher.
 
     Later, `matcher` and `align` are needed only to say where a weights file has moved to.
+    `config_dir` holds the config files of any parts of your own that are not installed.
     Every call sees the latest state, whichever process made it.
     """
 
@@ -44,68 +43,85 @@ class Gallery:
         self,
         folder: str | os.PathLike[str],
         *,
-        matcher: MatcherSettings | None = None,
-        align: AlignSettings | None = None,
+        matcher: Matcher | None = None,
+        align: Aligner | None = None,
         device: DeviceChoice = "auto",
+        config_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         self.folder = Path(folder).expanduser().absolute()
         self._store = Store(self.folder)
-        self._named, self._device = Named(matcher, align), resolve_device(device)
-        self._opened: Opened | None = None
+        self._requested = RequestedModels(
+            matcher, align, Options.at(config_dir), resolve_device(device)
+        )
+        self._session: GallerySession | None = None
 
     def enrol(
         self,
-        *sources: Source,
+        *sources: Input,
         subject: str | None = None,
-        strangers: Sequence[Source] = (),
+        strangers: Sequence[Input] = (),
         face: FaceChoice = None,
         keep_crops: bool = True,
+        settings: Mapping[str, Any] | None = None,
     ) -> Enrolment:
-        """Add every usable face, or on an error none. `strangers` are kept only to calibrate."""
-        check_choice(face)
+        """Add every usable face, or on an error none. `strangers` are kept only to calibrate.
+
+        The gallery remembers `settings`, such as `{"decider": "nac", "nac.k": 32}`.
+        """
+        policy, settings = _policy(face, "dominant"), flattened(plain(dict(settings or {})))
         labelled, nameless = read_labelled(sources, subject), read_unlabelled(strangers)
-        if not (datasets := [*labelled, *nameless]):
+        if not (datasets := [*labelled, *nameless]) and not (settings and self._store.exists()):
             raise OsrankError("there is nothing to enrol; give photos, a manifest or saved vectors")
-        intake, first = Intake(), Manifest(recipe=self._recipe_for(datasets[0]))
+        intake = Intake()
+        first = self._first_state(datasets[0], settings) if datasets else self._store.manifest()
         with self._store.writing(first=first) as manifest:
-            opened = self._open(manifest if manifest.segments else first)
-            check_sources(opened.manifest.recipe, self._named, datasets)
-            changed, gained = changes.enrolled(opened, intake, labelled, nameless, face, keep_crops)
+            session = self._open(manifest if manifest.segments else first)
+            check_sources(session.manifest.recipe, self._requested, datasets)
+            session = changes.reconfigured(session, settings) if settings else session
+            changed, gained = changes.enrolled(
+                session, intake, labelled, nameless, policy, keep_crops
+            )
             if changed.manifest != manifest:
                 self._store.commit(changed.manifest)
-        self._opened = changed
-        del opened, changed  # or two states would be in memory at once
-        return self._reading(lambda opened: report_enrolment(opened, intake, gained))
+        self._session = changed
+        del session, changed  # or two states would be in memory at once
+        return self._reading(lambda session: report_enrolment(session, intake, gained))
 
     def identify(
         self,
-        *probes: Source,
+        *probes: Input,
         fpir: float = 0.01,
         top: int = 5,
-        decider: GalleryDecider = "adapted",
-        strangers: Sequence[Source] = (),
+        decider: str | None = None,
+        strangers: Sequence[Input] = (),
         face: FaceChoice = None,
     ) -> list[Identification]:
-        """One answer for each face, wrongly accepting about `fpir` of strangers at most."""
-        check_choice(face)
-        check_decider(decider)
-        fpir = float(fpir)
+        """One answer for each face, wrongly accepting about `fpir` of strangers at most.
+
+        The `decider` is `adapted`, unless the gallery remembers another.
+        """
+        fpir, policy, stranger_policy = (
+            float(fpir),
+            _policy(face, "every"),
+            _policy(face, "dominant"),
+        )
         if not 0 < fpir < 1 or top < 1:
             raise OsrankError("fpir must lie between 0 and 1 (0.01 is 1%), and top be 1 or more")
-        self._store.manifest()  # a wrong folder is refused before any long read
+        # A wrong folder or decider is refused before any long read.
+        name = self._open(self._store.manifest()).deciding.decider(decider).kind
         asked, nameless = read_unlabelled(probes), read_unlabelled(strangers)
 
-        def answer(opened: Opened) -> list[Identification]:
-            check_sources(opened.manifest.recipe, self._named, [*asked, *nameless])
-            if opened.manifest.recipe.align:
-                self._note_moved_files(opened)
+        def answer(session: GallerySession) -> list[Identification]:
+            check_sources(session.manifest.recipe, self._requested, [*asked, *nameless])
+            if session.manifest.recipe.align:
+                self._note_moved_files(session)
             if nameless:
-                fitted = opened.decider_with(nameless, face, decider, fpir)
+                fitted = session.decider_with(nameless, stranger_policy, name, fpir)
             else:
-                fitted = opened.decider(decider, fpir)
+                fitted = session.decider(name, fpir)
             if not isinstance(fitted, str):
-                fitted = find_fault(opened, fitted.vetting.levels) or fitted
-            return Search(opened, fitted, decider, fpir, top).of(asked, face)
+                fitted = find_fault(session, fitted.vetting.levels) or fitted
+            return Search(session, fitted, name, fpir, top).of(asked, policy)
 
         return self._reading(answer)
 
@@ -134,85 +150,99 @@ class Gallery:
                 return unfinished
             write_atomically(receipt, json.dumps(asdict(removal)), private=True)
             self._store.commit(changed)
-        self._opened = None
+        self._session = None
         return removal
 
     def tune(
         self,
-        settings: FinetuneSettings | None = None,
+        settings: Finetuning | None = None,
         *,
         hold_out: float | None = None,
         seed: int = 0,
+        trainer: TrainerSettings | None = None,
     ) -> None:
         """Fine-tune the matcher on the stored crops, in place of any earlier tuning."""
-        from osrank.matchers.tuning import check_tunable
-
         settings = settings or BatchNorm()
-        if settings.kind == "none":
+        if not isinstance(settings, Tuning):
             raise OsrankError("finetune=none tunes nothing; choose bn, partial, adapter or full")
         with self._store.writing() as manifest:
-            check_tunable(manifest.recipe.matcher, settings.kind)
-            opened = self._open(manifest)
-            self._store.commit(tuning.tuned(opened, settings, hold_out, seed, self._device))
+            matcher = self._requested.matcher or Matcher.restore(
+                manifest.recipe.matcher, self._requested.options
+            )
+            matcher.check_tunable(settings.layers)
+            session = self._open(manifest)
+            self._store.commit(
+                changes.tuned(session, settings, hold_out, seed, trainer or TrainerSettings())
+            )
 
     def undo_tuning(self) -> None:
         """Go back to the untuned matcher, keeping everyone who was enrolled since."""
         with self._store.writing() as manifest:
             if not manifest.tuning:
                 raise OsrankError(f"{self.folder} is not tuned, so there is nothing to undo")
-            self._store.commit(tuning.untuned(manifest))
+            self._store.commit(changes.untuned(manifest))
 
     def subjects(self) -> list[Subject]:
-        snapshot = self._reading(lambda opened: opened.snapshot)
+        snapshot = self._reading(lambda session: session.snapshot)
         return [Subject(name, n, snapshot.groups.get(name)) for name, n in snapshot.sizes.items()]
 
     def crops(self, image_ids: Iterable[str]) -> dict[str, bytes]:
         """The aligned PNG of each `Candidate.image_id` that has one."""
         wanted = set(image_ids)
-        return self._reading(lambda opened: opened.snapshot.crops(wanted))
+        return self._reading(lambda session: session.snapshot.crops(wanted))
 
     def info(self, *, verify: bool = False) -> Info:
         """With `verify`, every file is first read and checked against its checksum."""
-        return self._reading(lambda opened: describe(opened, verify))
+        return self._reading(lambda session: describe(session, verify))
 
     @property
-    def recipe(self) -> Recipe | None:
+    def recipe(self) -> EmbedderSpec | None:
         """How the gallery makes its vectors; None before the first enrolment."""
         return self._store.manifest().recipe if self._store.exists() else None
 
-    def _recipe_for(self, dataset: Dataset) -> Recipe:
+    def _first_state(self, dataset: Dataset, settings: Config) -> GalleryManifest:
         """A gallery with no images may start afresh, with the old choices as defaults."""
-        old, named = self.recipe, self._named
-        if old and self._store.manifest().segments:
+        old, requested = self._store.manifest() if self._store.exists() else None, self._requested
+        if old and old.segments:
             return old
-        if old and old.align and not dataset.vectors:
-            matcher = named.matcher or old.matcher
-            same_crop = trained_crop(matcher) == trained_crop(old.matcher)
-            named = Named(matcher, named.align or (old.align if same_crop else None))
-        return new_recipe(named, dataset, self._device)
+        if old and old.recipe.align and not dataset.vectors:
+            before = Matcher.restore(old.recipe.matcher, requested.options)
+            matcher, align = requested.matcher or before, requested.align
+            if not align and matcher.trained_crop == before.trained_crop:
+                align = Aligner.restore(old.recipe.align, requested.options)
+            requested = replace(requested, matcher=matcher, align=align)
+        settings = (old.settings if old else {}) | settings
+        spec = new_spec(requested, dataset, Deciding(settings, requested.options).copies())
+        return GalleryManifest(recipe=spec, settings=old.settings if old else {})
 
-    def _open(self, manifest: Manifest) -> Opened:
-        if self._opened is None or self._opened.manifest != manifest:
-            self._opened = Opened(self._store, manifest, self._named, self._device)
-        return self._opened
+    def _open(self, manifest: GalleryManifest) -> GallerySession:
+        if self._session is None or self._session.manifest != manifest:
+            self._session = GallerySession(self._store, manifest, self._requested)
+        return self._session
 
-    def _reading(self, work: Callable[[Opened], T]) -> T:
+    def _reading(self, work: Callable[[GallerySession], T]) -> T:
         """A writer deletes the files of the state that it replaces; the work then starts again."""
         while True:
             manifest = self._store.manifest()
             try:
-                opened = self._open(manifest)
-                result = work(opened)
-                opened.snapshot.forget_copies()
+                session = self._open(manifest)
+                result = work(session)
+                session.snapshot.forget_copies()
                 return result
             except OsrankError:
                 if self._store.manifest() is manifest:
                     raise
 
-    def _note_moved_files(self, opened: Opened) -> None:
+    def _note_moved_files(self, session: GallerySession) -> None:
         """So that a moved weights file has to be named only once."""
-        old, new = opened.manifest.recipe, opened.embedder.recipe
+        old, new = session.manifest.recipe, session.models.spec
         if new != old and (missing_files(old.matcher) or missing_files(old.align)):
             with suppress(OsrankError), self._store.writing(wait=False) as manifest:
                 if manifest.recipe == old:
                     self._store.commit(manifest.changed(recipe=new))
+
+
+def _policy(face: FaceChoice, otherwise: FacePolicy) -> FacePolicy:
+    if face not in (None, "central", "largest"):
+        raise OsrankError(f"face={face!r} is unknown; use 'central' or 'largest'")
+    return face or otherwise

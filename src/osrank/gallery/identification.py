@@ -6,26 +6,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from osrank.align.aligners import Aligner
 from osrank.core.arrays import Ints, Pixels, Vectors, lengths_of, unit
 from osrank.core.errors import OsrankError, UnusableImageError
-from osrank.core.progress import progress
+from osrank.core.hardware import batches, in_threads
 from osrank.core.records import ORIGINAL, Dataset, Sample
-from osrank.deciders.calibration import Calibrated
-from osrank.deciders.contract import Decisions
-from osrank.degrade.settings import Original
-from osrank.embeddings.extraction import embed_crops
-from osrank.embeddings.threads import batches, in_threads
+from osrank.core.terminal import progress
+from osrank.deciders import Calibrated, Decisions
+from osrank.embedding import Embedder, FacePolicy
+from osrank.embedding.embedder import NoFaceError
 from osrank.files.discovery import BROKEN_LINK, UNREADABLE_FOLDER
-from osrank.gallery import photos
+from osrank.files.images import thumbnail
 from osrank.gallery.answers import Candidate, Identification
-from osrank.gallery.calibrations import rounded_up
-from osrank.gallery.inputs import log_drops
-from osrank.gallery.opened import Opened
-from osrank.search.candidates import Listed, list_candidates
-from osrank.search.searches import Searches
+from osrank.gallery.intake import PHOTOS_AT_ONCE, TINY, is_tiny, log_drops
+from osrank.gallery.session import GallerySession, rounded_up
+from osrank.search import Searches
+from osrank.search.ranks import Listed, list_candidates
 
-PHOTOS_AT_ONCE = 256
 NOT_READ = (UNREADABLE_FOLDER, BROKEN_LINK)  # of all that a search of a folder passes over
 
 
@@ -33,14 +29,14 @@ NOT_READ = (UNREADABLE_FOLDER, BROKEN_LINK)  # of all that a search of a folder 
 class Search:
     """One call's question to one state of a gallery."""
 
-    opened: Opened
+    session: GallerySession
     decider: Calibrated | str  # or why there is none
     method: str
     fpir: float
     top: int
 
-    def of(self, datasets: Sequence[Dataset], face: photos.FaceChoice) -> list[Identification]:
-        if self.opened.manifest.recipe.align:
+    def of(self, datasets: Sequence[Dataset], face: FacePolicy) -> list[Identification]:
+        if self.session.manifest.recipe.align:
             answers = list(self._of_photos([s for each in datasets for s in each.samples], face))
         else:
             answers = [answer for each in datasets for answer in self._of_vectors(each)]
@@ -59,21 +55,18 @@ class Search:
             answers += self._answer(asked, vectors[rows])
         return answers
 
-    def _of_photos(
-        self, samples: Sequence[Sample], face: photos.FaceChoice
-    ) -> Iterator[Identification]:
-        aligner, matcher = self.opened.embedder.aligner, self.opened.matcher
-        if aligner.reads_landmarks and not any(sample.landmarks for sample in samples):
+    def _of_photos(self, samples: Sequence[Sample], face: FacePolicy) -> Iterator[Identification]:
+        embedder = self.session.embedder
+        if embedder.aligner.reads_landmarks and not any(sample.landmarks for sample in samples):
             raise OsrankError(
                 "the gallery aligns by given landmarks, and these photos have none; add align=yunet"
             )
         with progress("Identifying", len(samples), "photo") as bar:
             for some in batches(samples, PHOTOS_AT_ONCE):
-                seen = list(in_threads(lambda sample: _look(sample, aligner, face), some))
+                seen = list(in_threads(lambda sample: _look(sample, embedder, face), some))
                 asked = [each for found, crops in seen if crops for each in found]
                 crops = [crop for _, crops in seen for crop in crops]
-                [vectors] = embed_crops(matcher, crops, [Original()], [0] * len(crops))
-                answers = iter(self._answer(asked, vectors))
+                answers = iter(self._answer(asked, embedder.embed_clean(crops)))
                 for found, crops in seen:
                     yield from _flagged([next(answers) for _ in crops]) if crops else found
                 bar.update(len(some))
@@ -85,9 +78,9 @@ class Search:
         if isinstance(self.decider, str):
             answers = [replace(each, reason=self.decider, fpir=self.fpir) for each in asked]
             return (
-                self._listed(answers, vectors, None) if self.opened.snapshot.subjects else answers
+                self._listed(answers, vectors, None) if self.session.snapshot.subjects else answers
             )
-        searches = Searches.non_mated(self.opened.snapshot.enrolled, vectors, lengths=lengths)
+        searches = Searches.non_mated(self.session.snapshot.enrolled, vectors, lengths=lengths)
         made, supported = self.decider.decide(searches, self.fpir), self.decider.lowest_fpir
         lowest = rounded_up(supported) if supported > self.fpir else None
         answers = [
@@ -111,7 +104,7 @@ class Search:
         if not answer.extrapolated:
             answer = replace(answer, stranger_share=float(f"{made.stranger_share[index]:.3g}"))
         if made.hits.score[index] >= made.threshold[index]:
-            subject = self.opened.snapshot.subjects[made.hits.subject[index]]
+            subject = self.session.snapshot.subjects[made.hits.subject[index]]
             return replace(answer, decision="in_gallery", subject=subject)
         return replace(answer, decision="not_in_gallery")
 
@@ -119,38 +112,37 @@ class Search:
         self, answers: list[Identification], vectors: Vectors, chosen: Ints | None
     ) -> list[Identification]:
         """Candidates go by score, except that a subject who was named comes first."""
-        lists = list_candidates(vectors, self.opened.snapshot.enrolled, self.top, chosen)
+        lists = list_candidates(vectors, self.session.snapshot.enrolled, self.top, chosen)
         return [
             replace(answer, candidates=_named_first(map(self._candidate, listed), answer.subject))
             for answer, listed in zip(answers, lists, strict=True)
         ]
 
     def _candidate(self, listed: Listed) -> Candidate:
-        record = self.opened.snapshot.records[listed.image]
+        record = self.session.snapshot.records[listed.image]
         rank, *others = listed.ranks
         score = round(listed.score, 4)
         return Candidate(record.subject, record.image, score, rank, tuple(others), record.digest)
 
 
 def _look(
-    sample: Sample, aligner: Aligner, choice: photos.FaceChoice
+    sample: Sample, embedder: Embedder, policy: FacePolicy
 ) -> tuple[list[Identification], list[Pixels]]:
     """An open answer and a crop for each face; or a final answer, and no crop."""
     try:
-        image, faces = photos.find_faces(sample, aligner, choice)
+        (_, faces, _), crops = embedder.crops(sample, policy)
+    except NoFaceError as error:
+        return [Identification(sample.key, "no_face", reason=error.reason)], []
     except UnusableImageError as error:
         return [Identification(sample.key, "unreadable", reason=error.reason)], []
-    if not faces:
-        return [Identification(sample.key, "no_face", reason=aligner.failure)], []
-    crops = [aligner.crop(image, face) for face in faces]
     found = [
         Identification(
             sample.key,
             "undecided",
-            reason=photos.TINY if photos.is_tiny(face) else None,
+            reason=TINY if is_tiny(face) else None,
             face=number,
             box=tuple(round(value) for value in face.box),
-            picture=photos.thumbnail(crop),
+            picture=thumbnail(crop),
         )
         for number, (face, crop) in enumerate(zip(faces, crops, strict=True), start=1)
     ]

@@ -1,30 +1,96 @@
-"""Turns photos or saved vectors into batches, and says what it left out."""
+"""From whatever a caller hands to a gallery to batches of vectors, with all that was left out."""
 
 import hashlib
+import logging
+import os
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from osrank.align.aligners import Aligner
+import numpy as np
+import numpy.typing as npt
+
+from osrank.align import Face
 from osrank.core.arrays import Pixels, Vectors
 from osrank.core.errors import OsrankError, UnusableImageError
-from osrank.core.progress import progress
-from osrank.core.records import ORIGINAL, Dataset, Drop, Sample
-from osrank.embeddings.threads import batches, in_threads
+from osrank.core.hardware import batches, in_threads
+from osrank.core.records import ORIGINAL, Dataset, Drop, Sample, count_drops
+from osrank.core.terminal import progress
+from osrank.datasets.sources import read_probes, read_source
+from osrank.embedding import Embedder, FacePolicy
+from osrank.files.images import BytesImage, encode_png
 from osrank.files.names import as_key
-from osrank.gallery import photos
-from osrank.gallery.inputs import saved_views
-from osrank.gallery.lengths import as_columns
-from osrank.gallery.manifest import TUNED, Recipe
-from osrank.gallery.recipe import Embedder, embed_views
-from osrank.gallery.segments import MAX_BYTES, STRANGER, Batch, Record
-from osrank.matchers.contract import Matcher
+from osrank.gallery.segments import MAX_BYTES, STRANGER, Batch, Record, as_columns
+from osrank.gallery.store import EmbedderSpec
+
+log = logging.getLogger(__name__)
+
+# A path; an encoded photo; RGB pixels (H, W, 3) of uint8; or vectors (D,) or (N, D) of floats.
+Input = str | os.PathLike[str] | bytes | npt.NDArray[Any] | Dataset
 
 PHOTOS_AT_ONCE = 256
-AMBIGUOUS = "several faces, and none is clearly dominant"
+MIN_FACE = 16  # pixels across; a face that is downsampled to 28 x 28 still has about 20
+TINY = f"the face is under {MIN_FACE} pixels across"
 SHARED = "the same photo is under another subject"
+
+
+def read_labelled(sources: Sequence[Input], subject: str | None) -> list[Dataset]:
+    """Faces to enrol. Those in memory need a `subject`."""
+    if subject is None and any(isinstance(source, bytes | np.ndarray) for source in sources):
+        raise OsrankError("a photo or vector in memory has no name; give it a subject")
+    return [
+        read_source(source, subject)
+        if isinstance(source, str | os.PathLike)
+        else _in_memory(source, index, subject or "")
+        for index, source in enumerate(sources)
+    ]
+
+
+def read_unlabelled(sources: Sequence[Input]) -> list[Dataset]:
+    """Probes or strangers."""
+    return [
+        read_probes(source)
+        if isinstance(source, str | os.PathLike)
+        else _in_memory(source, index, "")
+        for index, source in enumerate(sources)
+    ]
+
+
+def log_drops(drops: Iterable[Drop]) -> None:
+    for reason, count in count_drops(drops).items():
+        log.warning("Passed over %d (%s)", count, reason)
+
+
+def saved_views(dataset: Dataset) -> dict[str, Vectors]:
+    """A dataset's vectors by condition. A lone set counts as the original."""
+    if len(dataset.vectors) == 1:
+        return {ORIGINAL: next(iter(dataset.vectors.values()))}
+    if ORIGINAL not in dataset.vectors:
+        raise OsrankError(
+            f"the saved vectors are for {', '.join(dataset.vectors)}, and none is the original; "
+            "name one file, or add original.npz"
+        )
+    return dict(dataset.vectors)
+
+
+def _in_memory(source: bytes | npt.NDArray[Any] | Dataset, index: int, subject: str) -> Dataset:
+    if isinstance(source, Dataset):
+        return source
+    if isinstance(source, np.ndarray) and source.dtype.kind == "f" and source.ndim in (1, 2):
+        vectors = np.atleast_2d(source).astype(np.float32)
+        if not (vectors.size and np.isfinite(vectors).all() and vectors.any(axis=1).all()):
+            raise OsrankError("a vector is empty, zero, NaN or infinite; leave it out")
+        samples = [Sample(f"vector {index}.{row}", subject, row=row) for row in range(len(vectors))]
+        return Dataset("memory", samples, vectors={ORIGINAL: vectors})
+    if isinstance(source, np.ndarray) and source.dtype == np.uint8 and source.shape[2:] == (3,):
+        source = encode_png(source) if source.size else b""
+    if not isinstance(source, bytes):
+        raise OsrankError(
+            "a source must be a path, an encoded photo, uint8 RGB pixels (H, W, 3) "
+            "or float vectors (N, D); pass several as separate arguments"
+        )
+    return Dataset("memory", [Sample(f"photo {index}", subject, BytesImage(source))])
 
 
 class Arrival(NamedTuple):
@@ -90,24 +156,15 @@ class Intake:
         self,
         arrivals: Sequence[Arrival],
         embedder: Embedder,
-        tuned: Matcher | None,
-        face: photos.FaceChoice,
+        columns: Callable[[list[Pixels], list[Record]], dict[str, Vectors]],
+        face: FacePolicy,
         keep_crops: bool,
     ) -> Iterator[Batch]:
         with progress("Enrolling", len(arrivals)) as bar:
             for some in batches(arrivals, PHOTOS_AT_ONCE):
-                records, crops = self._cropped(some, embedder.aligner, face)
+                records, crops = self._cropped(some, embedder, face)
                 if records:
-                    embed = partial(
-                        embed_views,
-                        recipe=embedder.recipe,
-                        crops=crops,
-                        digests=[record.digest for record in records],
-                    )
-                    vectors = as_columns(embed(embedder.matcher))
-                    if tuned:  # the untuned vectors are kept as well, for the undo
-                        vectors |= as_columns(embed(tuned), TUNED)
-                    yield _batch(records, crops if keep_crops else None, vectors)
+                    yield _batch(records, crops if keep_crops else None, columns(crops, records))
                 bar.update(len(some))
 
     def _digested(self, dataset: Dataset, strangers: bool) -> Iterator[Arrival]:
@@ -125,10 +182,10 @@ class Intake:
                 yield Arrival(Record(subject, sample.key, digest, sample.group), sample, dataset)
 
     def _cropped(
-        self, arrivals: list[Arrival], aligner: Aligner, face: photos.FaceChoice
+        self, arrivals: list[Arrival], embedder: Embedder, face: FacePolicy
     ) -> tuple[list[Record], list[Pixels]]:
         records, crops = [], []
-        outcomes = in_threads(lambda arrival: _crop(arrival.sample, aligner, face), arrivals)
+        outcomes = in_threads(lambda arrival: _crop(arrival.sample, embedder, face), arrivals)
         for outcome, (record, sample, _) in zip(outcomes, arrivals, strict=True):
             if isinstance(outcome, str):
                 self.left_out.append(Drop("image", sample.key, outcome))
@@ -141,7 +198,7 @@ class Intake:
         return records, crops
 
 
-def vector_batches(arrivals: Sequence[Arrival], recipe: Recipe) -> Iterator[Batch]:
+def vector_batches(arrivals: Sequence[Arrival], recipe: EmbedderSpec) -> Iterator[Batch]:
     """Saved vectors, under those of the gallery's conditions that they have."""
     by_dataset: dict[int, list[Arrival]] = defaultdict(list)
     for arrival in arrivals:
@@ -156,7 +213,7 @@ def vector_batches(arrivals: Sequence[Arrival], recipe: Recipe) -> Iterator[Batc
             yield _batch([arrival.record for arrival in some], None, vectors)
 
 
-def check_conditions(recipe: Recipe, datasets: Sequence[Dataset]) -> None:
+def check_conditions(recipe: EmbedderSpec, datasets: Sequence[Dataset]) -> None:
     for dataset in datasets:
         if dataset.vectors and (lacking := recipe.conditions.keys() - saved_views(dataset)):
             raise OsrankError(
@@ -183,22 +240,22 @@ def _content(sample: Sample) -> bytes:
     return sample.image.read()
 
 
-def _crop(sample: Sample, aligner: Aligner, choice: photos.FaceChoice) -> tuple[Pixels, int] | str:
-    """The crop, and how many faces it was picked from; or else why there is none."""
-    try:
-        image, faces = photos.find_faces(sample, aligner, choice)
-    except UnusableImageError as error:
-        return error.reason
-    if not faces:
-        return aligner.failure
-    if not (face := photos.dominant(faces, image.shape)):
-        return AMBIGUOUS
-    return photos.TINY if photos.is_tiny(face) else (aligner.crop(image, face), len(faces))
-
-
 def _batch(records: list[Record], crops: list[Pixels] | None, vectors: dict[str, Vectors]) -> Batch:
     if crops is None:
         return Batch(records, [b""] * len(records), vectors)
-    kept = list(in_threads(photos.encode_png, crops))
+    kept = list(in_threads(encode_png, crops))
     sized = [record._replace(crop_size=len(png)) for record, png in zip(records, kept, strict=True)]
     return Batch(sized, kept, vectors)
+
+
+def is_tiny(face: Face) -> bool:
+    return min(face.box[2:]) < MIN_FACE
+
+
+def _crop(sample: Sample, embedder: Embedder, face: FacePolicy) -> tuple[Pixels, int] | str:
+    """The crop, and how many faces it was picked from; or else why there is none."""
+    try:
+        found, (crop,) = embedder.crops(sample, face)
+    except UnusableImageError as error:
+        return error.reason
+    return TINY if is_tiny(found.faces[0]) else (crop, found.seen)

@@ -11,18 +11,102 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import digest
+from osrank.core.options import Config
+from osrank.core.parts import Settings
 from osrank.files.atomic import write_atomically
-from osrank.gallery.manifest import FORMAT, Blob, Manifest
+
+FORMAT = 2  # format 1 lacks the lengths and the references, and opens as it is
+TUNED = "tuned/"  # starts the names of the vector columns that the tuned matcher made
+LENGTHS = "lengths"  # the column of the vectors' lengths before they were normalised
 
 log = logging.getLogger(__name__)
 
 MANIFEST = "gallery.json"
 LOCK = "gallery.lock"
 DRAFTS = ".*.partial"  # what an atomic write leaves when it is killed
+
+
+class Blob(Settings):
+    """A file in `data/`, named by the digest of its content and never changed."""
+
+    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    size: int
+
+
+class Segment(Settings):
+    """A run of images, with one file for each column."""
+
+    count: int
+    records: Blob
+    crops: Blob
+    vectors: dict[str, Blob]
+
+    @property
+    def blobs(self) -> list[Blob]:
+        return [self.records, self.crops, *self.vectors.values()]
+
+    @property
+    def size(self) -> int:
+        return sum(blob.size for blob in self.blobs)
+
+
+class EmbedderSpec(Settings):
+    """How the gallery's vectors are made. The first enrolment fixes it."""
+
+    # Parts are kept as plain settings under a `kind`, so that reading a gallery imports no code.
+    matcher: Config
+    matcher_fingerprint: str = ""
+    weights_sha256: str = ""
+    tuned_on: tuple[str, ...] = ()  # digests of the names that a matcher which came tuned has seen
+    align: Config | None = None  # None for saved vectors
+    align_fingerprint: str = ""
+    conditions: dict[str, Config]  # the original, then the degraded copies
+    width: int
+
+
+class TuningRecord(Settings):
+    """What `tune` changed in the matcher, and whom it saw."""
+
+    delta: Blob
+    mode: str
+    subjects: tuple[str, ...]
+
+
+class GalleryManifest(Settings):
+    recipe: EmbedderSpec
+    tuning: TuningRecord | None = None
+    segments: tuple[Segment, ...] = ()
+    references: dict[str, Blob] = Field(default_factory=dict)  # see `derived.References`
+    settings: Config = Field(default_factory=dict)  # of its deciders, such as {"nac.k": 32}
+
+    @cached_property
+    def state(self) -> str:
+        """Changes whenever an answer may."""
+        return digest(sorted(blob.sha256 for blob in self.blobs()))[:16]
+
+    def blobs(self) -> Iterator[Blob]:
+        for segment in self.segments:
+            yield from segment.blobs
+        if self.tuning:
+            yield self.tuning.delta
+        yield from self.references.values()
+
+    def column(self, name: str) -> str:
+        """The stored name of what the matcher in use made."""
+        return TUNED + name if self.tuning else name
+
+    def changed(self, **fields: object) -> "GalleryManifest":
+        """Unlike `model_copy`, this leaves the cached `state` behind."""
+        kept = {name: getattr(self, name) for name in GalleryManifest.model_fields}
+        return GalleryManifest.model_validate(kept | fields)
 
 
 class DamagedError(OsrankError):
@@ -38,12 +122,12 @@ class Store:
         self.folder = folder
         self._data = folder / "data"
         self._derived = folder / "derived"
-        self._parsed: tuple[tuple[int, bytes], Manifest] | None = None
+        self._parsed: tuple[tuple[int, bytes], GalleryManifest] | None = None
 
     def exists(self) -> bool:
         return (self.folder / MANIFEST).exists()
 
-    def manifest(self) -> Manifest:
+    def manifest(self) -> GalleryManifest:
         """The latest commit: the very same object, until there has been another."""
         path = self.folder / MANIFEST
         try:
@@ -83,7 +167,7 @@ class Store:
         write_atomically(self.path(blob), content, private=True)
         return blob
 
-    def derived(self, manifest: Manifest, name: str) -> Path:
+    def derived(self, manifest: GalleryManifest, name: str) -> Path:
         """A place for what follows from this state. Any change to the gallery deletes it."""
         return self._derived / f"{manifest.state}-{name}"
 
@@ -94,7 +178,7 @@ class Store:
     def stored_format(self) -> int:
         return int(json.loads((self.folder / MANIFEST).read_bytes())["format"])
 
-    def commit(self, manifest: Manifest) -> None:
+    def commit(self, manifest: GalleryManifest) -> None:
         content = manifest.model_dump(mode="json")
         document = {"format": FORMAT, "checksum": digest(content), "content": content}
         _sync(self._data)
@@ -102,7 +186,9 @@ class Store:
         _sync(self.folder)
 
     @contextmanager
-    def writing(self, *, first: Manifest | None = None, wait: bool = True) -> Iterator[Manifest]:
+    def writing(
+        self, *, first: GalleryManifest | None = None, wait: bool = True
+    ) -> Iterator[GalleryManifest]:
         """Hold the lock, and yield the manifest to build on: `first`, if the gallery is new."""
         try:
             if first and not self.exists():
@@ -174,7 +260,7 @@ class Store:
             raise DamagedError(self.path(blob), f"cannot be read ({error.strerror})") from error
 
 
-def _parse(path: Path, text: bytes) -> Manifest:
+def _parse(path: Path, text: bytes) -> GalleryManifest:
     try:
         document = json.loads(text)
         if document["format"] > FORMAT:
@@ -184,7 +270,7 @@ def _parse(path: Path, text: bytes) -> Manifest:
             )
         if document["format"] < 1 or document["checksum"] != digest(document["content"]):
             raise DamagedError(path, "does not match its checksum")
-        return Manifest.model_validate(document["content"])
+        return GalleryManifest.model_validate(document["content"])
     except (ValueError, LookupError, TypeError) as error:
         raise DamagedError(path, "cannot be understood") from error
 

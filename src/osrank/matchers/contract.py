@@ -1,48 +1,200 @@
-"""What the rest of osrank knows about a matcher."""
+"""What a matcher is, and how a user's own `nn.Module` becomes one."""
 
-from dataclasses import dataclass
-from typing import Literal, Protocol, runtime_checkable
+import copy
+import logging
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
 
 from osrank.core.arrays import Pixels, Vectors
+from osrank.core.errors import OsrankError
+from osrank.core.hardware import Device
+from osrank.core.hashing import digest
+from osrank.core.options import Config
+from osrank.core.parts import IN_CONF, Adopted, Part
+from osrank.core.records import Holding
+from osrank.matchers.deltas import Delta, open_delta
+from osrank.matchers.network import Engine, MatcherInfo, Network, Preprocessing, one_at_a_time
+from osrank.matchers.weights import Weights
+
+if TYPE_CHECKING:
+    from torch import nn
+
+log = logging.getLogger(__name__)
+
+Name = Annotated[str, Field(min_length=1)]
+Layers = Literal["full", "partial", "adapter", "bn"]  # those that fine-tuning trains
+
+_VERSION = 1  # raise it when the same weights and settings come to give other vectors
 
 
-@dataclass(frozen=True)
-class MatcherInfo:
-    """Known without building the network, so that a fully cached run never builds it."""
+class Matcher(Part):
+    """Name an `nn.Module` as `_target_`, or subclass this and write `embed`."""
 
-    name: str
-    fingerprint: str  # covers the weights and every setting that changes a vector
-    weights_sha256: str = ""
-    channel_order: str = ""
-    crop: Literal["template", "box"] = "template"  # what it was trained on
-    training_set: str = ""  # a dataset's kind where osrank reads it, e.g. "casia"
-    style_width: int = 0  # CAFace: columns that `embed` appends to each vector
-    tuned_subjects: frozenset[str] = frozenset()  # `digest(name)` of each subject tuned on
+    config_group = common = "matcher"
+    takes: ClassVar[Holding] = "photos"  # what a dataset must hold
 
-
-class Matcher(Protocol):
-    """Turns face crops into vectors."""
-
-    @property
-    def info(self) -> MatcherInfo: ...
-
-    @property
-    def input_size(self) -> int:
-        """The side of the square that the network takes."""
+    name: Name | None = IN_CONF
 
     def embed(self, crops: Pixels) -> Vectors:
-        """Unnormalised vectors of RGB crops (N, S, S, 3) of any size S.
+        """Vectors (N, D) of aligned uint8 RGB crops (N, S, S, 3). Calls never overlap."""
+        raise NotImplementedError(f"{type(self).__name__} must define embed(crops)")
 
-        A row does not depend, to the last bit, on the other crops or the thread count.
-        """
+    def load(self, device: Device) -> Network:
+        """Cheap, so that a fully cached run builds no network."""
+        if self.takes != "photos":
+            raise OsrankError(
+                f"matcher {self.label} stands for {self.takes} and cannot embed photos; choose a "
+                "network, such as matcher=adaface or matcher=onnx matcher.weights=FILE"
+            )
+        fingerprint = digest(type(self).__qualname__, self.file_contents({"kind", "name"}))
+        info = MatcherInfo(self.label, fingerprint, crop=self.trained_crop, code=self.code)
+        forward = one_at_a_time(lambda crops: np.asarray(self.embed(crops), np.float32))
+        return Network(info, lambda: Engine(np.copy, forward))
 
-    def check(self) -> None:
-        """Build the network and try it, so that bad weights fail before any long work."""
+    @property
+    def trained_crop(self) -> Literal["template", "box"]:
+        """The crop that it was trained on, and is given unless another is chosen."""
+        return "template"
+
+    def check_tunable(self, layers: Layers) -> None:
+        """Refuse, before any long work, if fine-tuning cannot train these layers."""
+        raise OsrankError(
+            f"matcher {self.label} cannot be fine-tuned, as it is no PyTorch network; use photos "
+            "with one that is, such as matcher=adaface, resnet50 or mobilefacenet"
+        )
+
+    def tunable(self) -> tuple["nn.Module", Preprocessing]:
+        """A new copy of its network, in eval mode on the CPU, and how that is fed."""
+        raise NotImplementedError
+
+    @classmethod
+    def adopt(cls, target: Callable[..., Any], config: Config, key: str) -> "Matcher":
+        return Module.around(target, config, key)
 
 
-@runtime_checkable
-class FusingMatcher(Protocol):
-    """A matcher that also merges several images of one subject, as CAFace does."""
+class WeightedMatcher(Matcher):
+    """A matcher that is known by the content of its weights, wherever they lie."""
 
-    def fuse(self, features: Vectors) -> Vectors:
-        """One unit vector, without style columns, from the rows that `embed` gave one subject."""
+    common = "network"
+    style_width: ClassVar[int] = 0  # CAFace: columns that follow each vector
+
+    mirror: bool = IN_CONF
+
+    @abstractmethod
+    def find_weights(self) -> Weights: ...
+
+    @abstractmethod
+    def engine(self, weights: Weights, delta: Delta | None, device: Device) -> Engine: ...
+
+    def load(self, device: Device) -> Network:
+        weights, tuned = self.find_weights(), getattr(self, "tuned", None)
+        delta = open_delta(tuned, weights.sha256) if tuned else None
+        info = MatcherInfo(
+            name=self.label,
+            fingerprint=digest(
+                _VERSION,
+                weights.sha256,
+                weights.extra,
+                asdict(weights.preprocessing),
+                self.mirror,
+                getattr(self, "half", False),
+                delta and delta.content,
+            ),
+            weights_sha256=weights.sha256,
+            channel_order=weights.preprocessing.channel_order,
+            crop=self.trained_crop,
+            training_set=(getattr(self, "training_set", None) or weights.training_set).lower(),
+            style_width=self.style_width,
+            code=self.code,
+            tuned_subjects=delta.subjects if delta else frozenset(),
+        )
+
+        def build() -> Engine:
+            if self.find_weights() != weights:  # or vectors would go under the old fingerprint
+                raise OsrankError(
+                    f"{weights.path} changed while it was in use; run the command again"
+                )
+            log.info("Matcher %s takes %s", self.label, weights.input)
+            return self.engine(weights, delta, device)
+
+        return Network(info, build, self.mirror)
+
+
+class TorchMatcher(WeightedMatcher):
+    """A matcher that runs in PyTorch, and so can be fine-tuned."""
+
+    common = "pytorch"
+
+    weights: Path | None = IN_CONF
+    training_set: Name | None = IN_CONF
+    half: bool = IN_CONF
+    tuned: Path | None = IN_CONF
+
+    @property
+    def label(self) -> str:
+        return super().label + ("+tuned" if self.tuned else "")
+
+    def check_tunable(self, layers: Layers) -> None:
+        if self.tuned:
+            raise OsrankError(
+                f"matcher {self.label} is already tuned; leave matcher.tuned unset to tune its "
+                "base weights afresh"
+            )
+
+
+class Module(Adopted, TorchMatcher):
+    """Any `nn.Module` from (N, 3, 112, 112), RGB from -1 to 1, to (N, D).
+
+    It loads its own weights, or `weights` names a state dict for it.
+    """
+
+    def find_weights(self) -> Weights:
+        return Weights(
+            self.weights or Path(self.label),
+            self._built[1],
+            Preprocessing(),
+            extra=[self._arguments()],
+        )
+
+    def engine(self, weights: Weights, delta: Delta | None, device: Device) -> Engine:
+        from osrank.matchers.checkpoints import merge_changes
+        from osrank.matchers.torch_engine import build_torch
+
+        network, preprocessing = self.tunable()
+        if delta:
+            network.load_state_dict(merge_changes(network.state_dict(), delta.tensors()))
+        return build_torch(network, preprocessing, device, self.half)
+
+    def check_tunable(self, layers: Layers) -> None:
+        from osrank.matchers.tuning import select_layers
+
+        super().check_tunable(layers)
+        select_layers(self.tunable()[0], layers)
+
+    def tunable(self) -> tuple["nn.Module", Preprocessing]:
+        return copy.deepcopy(self._built[0]), Preprocessing()
+
+    def _arguments(self) -> str:
+        """A digest of its settings, less the paths of files, which may move."""
+        return digest(self.file_contents(type(self).model_fields.keys() - self.config.keys()))
+
+    @cached_property
+    def _built(self) -> tuple["nn.Module", str]:
+        from osrank.matchers.checkpoints import own_module
+
+        return own_module(self.config, self.weights)
+
+
+def nothing_to_tune(matcher: str, layers: Layers) -> OsrankError:
+    lacking = {"bn": "BatchNorm2d layers", "adapter": "3 x 3 convolutions to adapt"}
+    return OsrankError(
+        f"{matcher} has no {lacking.get(layers, 'weights')}, so finetune={layers} would train "
+        "nothing; use finetune=partial or finetune=full"
+    )

@@ -13,7 +13,7 @@ from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import digest
 from osrank.files.atomic import write_atomically
-from osrank.matchers.weights import Weights, remembered
+from osrank.matchers.weights import remembered
 
 VERSION = 1
 _HEADER = "osrank.tuned"
@@ -51,13 +51,13 @@ def write_delta(
     write_atomically(path, saved, private=True)
 
 
-def open_delta(path: Path, weights: Weights) -> Delta:
+def open_delta(path: Path, base_sha256: str) -> Delta:
     """Refuses a file that is damaged, too new, or made for other weights."""
     delta = remembered(_read, path.expanduser().absolute(), "matcher.tuned", _ADVICE)
-    if delta.base_sha256 != weights.sha256:
+    if delta.base_sha256 != base_sha256:
         raise OsrankError(
             f"{path} was tuned from other weights (SHA-256 {delta.base_sha256[:12]}) than "
-            f"{weights.path} ({weights.sha256[:12]}); set matcher.weights to those, or tune again"
+            f"the matcher's ({base_sha256[:12]}); set matcher.weights to those, or tune again"
         )
     return delta
 

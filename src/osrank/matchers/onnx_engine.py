@@ -12,10 +12,9 @@ import onnxruntime
 from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
-from osrank.matchers.layouts import recognise
+from osrank.matchers.network import GPU_BATCH, Engine, Preprocessing, one_at_a_time
 from osrank.matchers.onnx_scaling import UNSCALED
-from osrank.matchers.preprocessing import Preprocessing
-from osrank.matchers.running import GPU_BATCH, Engine, one_at_a_time
+from osrank.matchers.weights import recognise
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from osrank.core.errors import OsrankError
-from osrank.core.paths import cache_folder
+from osrank.core.hardware import cache_folder
 from osrank.files.atomic import write_atomically
 
 if TYPE_CHECKING:

@@ -3,20 +3,19 @@
 import logging
 import threading
 from functools import partial
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from osrank.core.arrays import Vectors
+from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
-from osrank.matchers.building import build_networks
-from osrank.matchers.deltas import Delta
-from osrank.matchers.freezing import fold_batch_norms, pack_weights
-from osrank.matchers.networks.caface import Styled
-from osrank.matchers.running import GPU_BATCH, Engine, one_at_a_time, workers
-from osrank.matchers.settings import TorchSettings
-from osrank.matchers.weights import Weights
+from osrank.matchers.network import GPU_BATCH, Engine, Preprocessing, one_at_a_time
+from osrank.matchers.networks.backbone import Backbone
 
 log = logging.getLogger(__name__)
 
@@ -24,49 +23,56 @@ _thread_count_lock = threading.Lock()
 
 
 def build_torch(
-    settings: TorchSettings, weights: Weights, delta: Delta | None, device: Device
+    network: nn.Module,
+    preprocessing: Preprocessing,
+    device: Device,
+    half: bool,
+    aggregator: nn.Module | None = None,
 ) -> Engine:
-    """Built on a worker, since oneDNN lays out weights for the thread count that it sees."""
-    return workers().submit(_build, settings, weights, delta, device).result()
-
-
-def _build(
-    settings: TorchSettings, weights: Weights, delta: Delta | None, device: Device
-) -> Engine:
-    _use_one_thread()
-    backbone, aggregator = build_networks(settings, weights, delta)
-    fold_batch_norms(backbone)
-    network = Styled(backbone, aggregator.style_maker) if aggregator else backbone
-    network.requires_grad_(False)
+    """`network` is in eval mode, and is used up. `aggregator` is CAFace's fusion."""
     fuse = partial(_on_cpu, aggregator) if aggregator else None  # too small to gain from a GPU
     if device == "cuda":
-        forward = one_at_a_time(partial(_on_gpu, network.cuda(), settings.half))
-        return Engine(weights.preprocessing, forward, GPU_BATCH, fuse)
-    if settings.half:
+        forward = one_at_a_time(partial(_on_gpu, network.cuda(), half))
+        return Engine(preprocessing, forward, GPU_BATCH, fuse)
+    if half:
         log.warning("matcher.half has no effect on the CPU, which computes in float32")
-    example = weights.preprocessing(np.zeros((1, 112, 112, 3), np.uint8))
-    pack_weights(network, _tensor(example))
-    return Engine(weights.preprocessing, partial(_on_cpu, network), fuse=fuse)
+    return Engine(preprocessing, partial(_on_cpu, network), fuse=fuse)
 
 
-def _tensor(values: Vectors) -> torch.Tensor:
+def for_inference(backbone: Backbone) -> Backbone:
+    """Fold each BatchNorm that follows a convolution into it, and put the channels last."""
+    for parent in list(backbone.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
+                setattr(parent, norm_name, nn.Identity())
+    backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return backbone
+
+
+def _tensor(values: Vectors) -> Tensor:
     """A copy, since rounding can depend on how memory is aligned."""
-    tensor = torch.tensor(np.ascontiguousarray(values, np.float32))
-    return tensor.contiguous(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+    return torch.tensor(np.ascontiguousarray(values, np.float32))
+
+
+def _vectors(output: Any) -> Vectors:
+    if not isinstance(output, Tensor):
+        raise OsrankError(
+            f"the matcher gave a {type(output).__name__}; its forward must give one (N, D) tensor"
+        )
+    return output.float().cpu().numpy()
 
 
 @torch.inference_mode()
 def _on_cpu(network: nn.Module, inputs: Vectors) -> Vectors:
     _use_one_thread()
-    vectors: Vectors = network(_tensor(inputs)).numpy()
-    return vectors
+    return _vectors(network(_tensor(inputs)))
 
 
 @torch.inference_mode()
 def _on_gpu(network: nn.Module, half: bool, inputs: Vectors) -> Vectors:
     with torch.autocast("cuda", torch.float16, enabled=half):
-        vectors: Vectors = network(_tensor(inputs).cuda()).float().cpu().numpy()
-    return vectors
+        return _vectors(network(_tensor(inputs).cuda()))
 
 
 def _use_one_thread() -> None:

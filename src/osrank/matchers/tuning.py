@@ -1,26 +1,18 @@
-"""What fine-tuning needs from a matcher: its network, a choice of layers, and saving the change."""
+"""What fine-tuning needs from any network: a choice of its layers, and saving what changed."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from osrank.core.errors import OsrankError
-from osrank.matchers.adapters import AdaptedConv, add_adapters
-from osrank.matchers.building import build_networks
-from osrank.matchers.contract import MatcherInfo
+from osrank.matchers.contract import Layers, Matcher, nothing_to_tune
 from osrank.matchers.deltas import write_delta
+from osrank.matchers.network import MatcherInfo, Preprocessing
 from osrank.matchers.networks.backbone import Backbone
-from osrank.matchers.preprocessing import Preprocessing
-from osrank.matchers.settings import MatcherSettings, NetworkSettings, TorchSettings
-from osrank.matchers.weights import find_weights
-
-Mode = Literal["full", "partial", "adapter", "bn"]
-
-_TRANSFACE_LACKS = {"bn": "BatchNorm2d layers", "adapter": "3 x 3 convolutions to adapt"}
 
 
 @dataclass(frozen=True)
@@ -30,89 +22,87 @@ class Tunable:
     network: nn.Module  # from preprocessed crops to raw vectors
     preprocessing: Preprocessing
 
-    @property
-    def input_size(self) -> int:
-        return self.preprocessing.size
+
+class AdaptedConv(nn.Module):
+    """A padded 3 x 3 convolution, under its own keys, and an adapter that starts at zero."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.weight, self.bias = conv.weight, conv.bias
+        self.stride, self.groups = conv.stride, conv.groups
+        self.adapter = nn.Parameter(conv.weight.new_zeros((*conv.weight.shape[:2], 1, 1)))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        main = functional.conv2d(maps, self.weight, self.bias, self.stride, 1, groups=self.groups)
+        return main + functional.conv2d(maps, self.adapter, None, self.stride, groups=self.groups)
 
 
-def check_tunable(settings: MatcherSettings, mode: Mode) -> None:
-    """Refuse, without opening any file, a matcher that cannot be tuned in this mode."""
-    _torch_settings(settings)
-    if settings.kind == "transface" and mode in _TRANSFACE_LACKS:
-        raise OsrankError(
-            f"transface has no {_TRANSFACE_LACKS[mode]}, so finetune={mode} would train nothing; "
-            "use finetune=partial or finetune=full"
-        )
+def open_tunable(matcher: Matcher) -> Tunable:
+    matcher.check_tunable("full")
+    network, preprocessing = matcher.tunable()
+    statistics = {key: value.clone() for key, value in _statistics(network).items()}
+    vars(network)["released_statistics"] = statistics  # to tell later which ones tuning changed
+    return Tunable(network, preprocessing)
 
 
-def open_tunable(settings: MatcherSettings) -> Tunable:
-    """For CAFace this is the backbone alone."""
-    tunable = _torch_settings(settings)
-    weights = find_weights(tunable)
-    network, _ = build_networks(tunable, weights, delta=None)
-    network.released_statistics = {
-        key: value.clone() for key, value in _statistics(network).items()
-    }
-    return Tunable(network, weights.preprocessing)
-
-
-def select_layers(network: nn.Module, mode: Mode) -> None:
-    """Leave only this mode's parameters trainable, after adding any adapters."""
-    assert isinstance(network, Backbone)
-    if mode == "adapter":
-        for block in network.trunk():
-            add_adapters(block)
+def select_layers(network: nn.Module, layers: Layers) -> None:
+    """Leave only these layers' parameters trainable, after adding any adapters."""
+    if layers == "adapter":
+        for block in network.trunk() if isinstance(network, Backbone) else [network]:
+            _add_adapters(block)
     network.requires_grad_(False)
-    for parameter in _trained(network, mode):
+    if not (trained := _trained(network, layers)):
+        raise nothing_to_tune(type(network).__name__, layers)
+    for parameter in trained:
         parameter.requires_grad_(True)
 
 
 def save_delta(
-    path: Path, network: nn.Module, base: MatcherInfo, mode: Mode, subjects: Iterable[str]
+    path: Path, network: nn.Module, base: MatcherInfo, layers: Layers, subjects: Iterable[str]
 ) -> None:
     """Save the trained parameters and changed statistics, for `matcher.tuned`.
 
     `subjects` are the names of everyone tuned on; only their digests are kept.
     """
-    assert isinstance(network, Backbone)
     changes: dict[str, Tensor] = {
         key: value for key, value in network.named_parameters() if value.requires_grad
     }
     for key, value in _statistics(network).items():
-        if not torch.equal(value.cpu(), network.released_statistics[key]):
+        if not torch.equal(value.cpu(), vars(network)["released_statistics"][key]):
             changes[key] = value
     if not all(value.isfinite().all() for value in changes.values()):
         raise OsrankError("fine-tuning gave NaN or infinite weights; lower the learning rate")
     arrays = {key: value.detach().cpu().contiguous().numpy() for key, value in changes.items()}
-    write_delta(path, arrays, base.weights_sha256, mode, subjects)
+    write_delta(path, arrays, base.weights_sha256, layers, subjects)
 
 
-def _torch_settings(settings: MatcherSettings) -> TorchSettings:
-    if not isinstance(settings, TorchSettings):
-        what = (
-            "an ONNX model" if isinstance(settings, NetworkSettings) else f"{settings.kind} vectors"
-        )
-        raise OsrankError(
-            f"matcher {settings.label} cannot be fine-tuned, as it is {what}; use photos with a "
-            "PyTorch matcher, such as matcher=adaface, resnet50 or mobilefacenet"
-        )
-    if settings.tuned:
-        raise OsrankError(
-            f"matcher {settings.label} is already tuned; leave matcher.tuned unset to tune its "
-            "base weights afresh"
-        )
-    return settings
+def _add_adapters(block: nn.Module) -> None:
+    plain = ((3, 3), (1, 1), (1, 1), "zeros")
+    for name, child in block.named_children():
+        if type(child) is not nn.Conv2d:
+            _add_adapters(child)
+        elif (child.kernel_size, child.padding, child.dilation, child.padding_mode) == plain:
+            setattr(block, name, AdaptedConv(child))
 
 
-def _trained(network: Backbone, mode: Mode) -> list[nn.Parameter]:
-    if mode == "adapter":
+def _trained(network: nn.Module, layers: Layers) -> list[nn.Parameter]:
+    if layers == "adapter":
         return [layer.adapter for layer in network.modules() if isinstance(layer, AdaptedConv)]
-    layers: dict[Mode, Iterable[nn.Module]] = {
+    chosen: dict[Layers, Iterable[nn.Module]] = {
         "full": [network],
-        "partial": network.last_layers(),
+        "partial": _last_layers(network),
         "bn": [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)],
     }
-    return [parameter for layer in layers[mode] for parameter in layer.parameters()]
+    return [parameter for layer in chosen[layers] for parameter in layer.parameters()]
+
+
+def _last_layers(network: nn.Module) -> list[nn.Module]:
+    """The last block of convolutions, or in a user's module all layers from the last one on."""
+    if isinstance(network, Backbone):
+        return network.last_layers()
+    leaves = [layer for layer in network.modules() if not list(layer.children())]
+    convolutions = [at for at, layer in enumerate(leaves) if isinstance(layer, nn.Conv2d)]
+    return leaves[max(convolutions, default=0) :]
 
 
 def _statistics(network: nn.Module) -> dict[str, Tensor]:

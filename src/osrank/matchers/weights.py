@@ -1,60 +1,161 @@
-"""Finds a matcher's weights and learns what they are, without building the network."""
+"""Weights files: finding them, and telling what they hold without torch or any unpickling."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import pickletools
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import yaml
+from safetensors import safe_open
 
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import file_digest
 from osrank.files.downloads import hub_file
-from osrank.matchers.layouts import Layout, recognise
-from osrank.matchers.onnx_scaling import INSIGHTFACE, Scaling, graph_scaling
-from osrank.matchers.preprocessing import Preprocessing
-from osrank.matchers.settings import Facenet, IrSettings, NetworkSettings, Onnx, TorchSettings
-from osrank.matchers.specs import SPECS, Release
+from osrank.matchers.network import Preprocessing
+
+# A key that only this matcher has. CAFace comes first, as it holds a whole backbone too.
+MARKERS = {
+    "caface": "aggregator.style_maker.cfc",
+    "adaface": "body.0.res_layer.5.running_var",
+    "resnet50": "body.0.res_layer.4.running_var",
+    "arcface": "layer1.0.prelu.weight",
+    "transface": "senet.0.weight",
+    "facenet": "conv2d_1a.conv.weight",
+    "vgg19": "features.50.running_var",
+    "mobilefacenet": "linear7.conv.weight",
+}
+_MAX_OPCODES = 2_000_000  # a 101-layer network with its optimiser's state needs under 100,000
+_OLD_TORCH_START = b"\x80\x02\x8a\x0a"  # files from before PyTorch 1.6 are a row of pickles
 
 T = TypeVar("T")
 
-_MODEL_YAML = "pretrained_model/model.yaml"
+MODEL_YAML = "pretrained_model/model.yaml"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which matcher a file holds, and what its keys start with."""
+
+    kind: str
+    prefix: str
+    backbone: str  # differs from `kind` only for CAFace
+
+    def mistaken_for(self, expected: str, path: Path) -> OsrankError:
+        return OsrankError(
+            f"{path} is not {expected}: it looks like {self.kind}; use matcher={self.kind}"
+        )
+
+
+def is_safetensors(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(9)[8:] == b"{"
+
+
+def recognise(path: Path) -> Layout | None:
+    """The layout of a safetensors or `torch.save` file; None for anything else."""
+    names = _names(path)
+    found = {
+        kind: prefixes
+        for kind, key in MARKERS.items()
+        if (
+            prefixes := [name.removesuffix(key) for name in names if f".{name}".endswith(f".{key}")]
+        )
+    }
+    if not found:
+        return None
+    kind, *others = found
+    if len(found[kind]) > 1:
+        raise OsrankError(
+            f"{path} holds several networks, under {sorted(found[kind])}; save one of them alone"
+        )
+    return Layout(kind, found[kind][0], others[0] if kind == "caface" and others else kind)
+
+
+def _names(path: Path) -> set[str]:
+    try:
+        if is_safetensors(path):
+            with safe_open(path, "np") as tensors:
+                return set(tensors.keys())
+        with path.open("rb") as file:
+            if file.read(4) == _OLD_TORCH_START:
+                file.seek(0)  # the fourth pickle is the content, after three of header
+                return {text for _ in range(4) for text in _strings(file)}
+        with zipfile.ZipFile(path) as archive:
+            pickles = [name for name in archive.namelist() if name.endswith("/data.pkl")]
+            return set(_strings(archive.open(pickles[0]))) if pickles else set()
+    except Exception:  # damage shows as almost any exception
+        return set()
+
+
+def _strings(pickled: IO[bytes]) -> Iterator[str]:
+    operations = islice(pickletools.genops(pickled), _MAX_OPCODES)
+    return (argument for _, argument, _ in operations if isinstance(argument, str))
+
+
+@dataclass(frozen=True)
+class Release:
+    """Weights that their authors publish on the Hugging Face hub."""
+
+    repo: str
+    filename: str = "model.safetensors"
+    depth: int | None = None
+    training_set: str = ""
+
+    def download(self, matcher: str, beside: Sequence[str] = ()) -> Path:
+        """The weights file. Those `beside` land in the same folder."""
+        try:
+            return [hub_file(self.repo, name) for name in (*beside, self.filename)][-1]
+        except OsrankError as error:
+            raise OsrankError(
+                f"no weights for matcher={matcher}: {error}; or get {self.filename} from "
+                f"https://huggingface.co/{self.repo} and set matcher.weights=FILE"
+            ) from error
 
 
 @dataclass(frozen=True)
 class Weights:
-    """A weights file and how its network is fed."""
+    """A matcher's weights, and how its network is fed."""
 
     path: Path
     sha256: str
     preprocessing: Preprocessing
-    order_reason: str  # what settled the channel order
-    training_set: str
-    layout: Layout | None = None  # None for ONNX
+    training_set: str = ""
+    order_reason: str = "as it was trained"  # what settled the channel order
+    extra: list[str] = field(default_factory=list)  # digests of whatever else shapes a vector
+
+    def in_order(self, channel_order: str, reason: str) -> "Weights":
+        feed = replace(self.preprocessing, channel_order=channel_order)
+        return replace(self, preprocessing=feed, order_reason=reason)
+
+    @property
+    def input(self) -> str:
+        feed = self.preprocessing
+        return (
+            f"{feed.channel_order} ({self.order_reason}) as (pixel - {feed.mean:g}) / {feed.std:g}"
+        )
 
 
-def find_weights(settings: NetworkSettings) -> Weights:
-    """The user's file, or else the authors' release from the hub."""
-    spec = SPECS[settings.kind]
-    if settings.weights:
-        path, training_set = settings.weights.expanduser().absolute(), spec.training_set
-    else:
-        release = _choose_release(settings)
-        path, training_set = _download(settings, release), release.training_set
-    sha256 = remembered(file_digest, path, "matcher.weights", f"it should be {spec.source}")
-    training_set = (getattr(settings, "training_set", None) or training_set).lower()
-    weights = Weights(path, sha256, spec.preprocessing, "as it was trained", training_set)
-    if isinstance(settings, Onnx):
-        feed = Preprocessing(112, settings.channel_order, *_scaling(settings, weights))
-        return replace(weights, preprocessing=feed, order_reason="from matcher.channel_order")
-    if not isinstance(settings, TorchSettings):
-        return weights
-    layout = _expect_layout(settings.kind, path)
-    order, reason = _channel_order(settings, layout, path)
-    size = settings.input_size if isinstance(settings, Facenet) else spec.preprocessing.size
-    feed = replace(spec.preprocessing, size=size, channel_order=order)
-    return replace(weights, preprocessing=feed, order_reason=reason, layout=layout)
+def expect_layout(kind: str, path: Path, source: str) -> Layout:
+    """Refuses the weights of another network than `kind`. `source` says where to get them."""
+    layout = remembered(recognise, path, "matcher.weights", f"it should be {source}")
+    if layout is None and path.suffix.lower() == ".onnx":
+        raise OsrankError(f"{path} is not {kind} weights: it looks like ONNX; use matcher=onnx")
+    if layout is None:
+        raise OsrankError(
+            f"{path} is damaged, incomplete or not the weights of any known matcher; "
+            f"it should be {source}"
+        )
+    if layout.kind != kind:
+        raise layout.mistaken_for(f"{kind} weights", path)
+    return layout
+
+
+def weights_digest(path: Path, advice: str = "put the file back") -> str:
+    return remembered(file_digest, path, "matcher.weights", advice)
 
 
 def remembered(read: Callable[[Path], T], path: Path, setting: str, advice: str) -> T:
@@ -72,82 +173,8 @@ def _read_once(read: Callable[[Path], Any], path: Path, size: int, modified: int
     return read(path)
 
 
-def _scaling(settings: Onnx, weights: Weights) -> Scaling:
-    if settings.mean is None and settings.std is None:
-        return graph_scaling(weights.path, weights.sha256)
-    mean = INSIGHTFACE.mean if settings.mean is None else settings.mean
-    return Scaling(mean, settings.std or INSIGHTFACE.std)
-
-
-def _choose_release(settings: NetworkSettings) -> Release:
-    spec = SPECS[settings.kind]
-    if not spec.releases:
-        raise OsrankError(
-            f"matcher={settings.kind} has no weights on the hub; get {spec.source} "
-            f"(licence: {spec.licence}) and set matcher.weights=FILE"
-        )
-    if not isinstance(settings, IrSettings):
-        return spec.releases[0]
-    depth = 101 if settings.size in (None, 100) else settings.size
-    wanted = (settings.training_set or "").lower()
-    for release in spec.releases:
-        if release.depth == depth and wanted in ("", release.training_set):
-            return release
-    offered = ", ".join(f"{release.depth} {release.training_set}" for release in spec.releases)
-    raise OsrankError(
-        f"no hub release of {settings.kind} is known with that matcher.size and "
-        f"matcher.training_set; choose from {offered}, or set matcher.weights=FILE"
-    )
-
-
-def _download(settings: NetworkSettings, release: Release) -> Path:
-    try:
-        if isinstance(settings, IrSettings) and not settings.channel_order:
-            hub_file(release.repo, _MODEL_YAML)  # lands beside the weights
-        return hub_file(release.repo, release.filename)
-    except OsrankError as error:
-        raise OsrankError(
-            f"no weights for matcher={settings.kind}: {error}; or get {release.filename} from "
-            f"https://huggingface.co/{release.repo} and set matcher.weights=FILE"
-        ) from error
-
-
-def _expect_layout(kind: str, path: Path) -> Layout:
-    advice = f"it should be {SPECS[kind].source}"
-    layout = remembered(recognise, path, "matcher.weights", advice)
-    if layout is None and path.suffix.lower() == ".onnx":
-        raise OsrankError(f"{path} is not {kind} weights: it looks like ONNX; use matcher=onnx")
-    if layout is None:
-        raise OsrankError(
-            f"{path} is damaged, incomplete or not the weights of any known matcher; {advice}"
-        )
-    if layout.kind != kind:
-        raise layout.mistaken_for(f"{kind} weights", path)
-    return layout
-
-
-def _channel_order(settings: TorchSettings, layout: Layout, path: Path) -> tuple[str, str]:
-    """The order and the reason for it. AdaFace's RGB and BGR releases have the same keys."""
-    if layout.kind == "caface" and layout.backbone == "arcface":
-        return "RGB", "as its iresnet backbone was trained"
-    if not isinstance(settings, IrSettings):
-        return SPECS[settings.kind].preprocessing.channel_order, "as it was trained"
-    if settings.channel_order:
-        return settings.channel_order, "from matcher.channel_order"
-    if layout.prefix in ("model.net.", "net."):
-        return _cvlface_order(path)
-    if layout.kind == "arcface":
-        return "RGB", "as InsightFace trains"
-    if layout.prefix == "model.":
-        return "BGR", "as AdaFace's own checkpoints were trained"
-    raise OsrankError(
-        f"{path} is in neither AdaFace's layout (BGR) nor CVLface's (RGB), so its channel order "
-        "is unknown; set matcher.channel_order=BGR or RGB"
-    )
-
-
-def _cvlface_order(path: Path) -> tuple[str, str]:
-    for description in (path.parent / _MODEL_YAML, path.with_name("model.yaml")):
+def cvlface_order(path: Path) -> tuple[str, str]:
+    for description in (path.parent / MODEL_YAML, path.with_name("model.yaml")):
         if description.is_file():
             return _color_space(description), f"from {description}"
     return "RGB", "CVLface's usual order, as no model.yaml lies with the weights"

@@ -18,7 +18,7 @@ def summarise(outcomes: Outcomes, accepted: Mask | None) -> dict[str, float | No
         for far in FAR_TARGETS
     }
     return {
-        "accuracy": None if accepted is None else in_out_accuracy(outcomes, accepted),
+        "accuracy": None if accepted is None else in_out_accuracy(outcomes.mated, accepted),
         "fpir": None if accepted is None else rates.fpir(outcomes, accepted),
         "fnir": None if accepted is None else rates.fnir(outcomes, accepted),
         "auroc": auroc(outcomes),
@@ -30,22 +30,22 @@ def summarise(outcomes: Outcomes, accepted: Mask | None) -> dict[str, float | No
     }
 
 
-def in_out_accuracy(outcomes: Outcomes, accepted: Mask) -> float | None:
+def in_out_accuracy(mated: Mask, accepted: Mask) -> float | None:
     """The share labelled rightly as mated or not, with the two kinds weighted equally."""
-    if not _has_both_kinds(outcomes):
+    if not _has_both_kinds(mated):
         return None
-    predicted, truth = torch.tensor(accepted).long(), torch.tensor(outcomes.mated).long()
+    predicted, truth = torch.tensor(accepted).long(), torch.tensor(mated).long()
     return float(multiclass_accuracy(predicted, truth, num_classes=2, average="macro"))
 
 
 def auroc(outcomes: Outcomes) -> float | None:
     """How well the top score tells mated from non-mated searches; ties count half."""
-    if not _has_both_kinds(outcomes):
+    if not _has_both_kinds(outcomes.mated):
         return None
     # torchmetrics puts scores outside [0, 1] through a sigmoid, which would merge large ones.
     levels, level_of = np.unique(outcomes.score, return_inverse=True)
     return float(binary_auroc(torch.tensor(level_of / len(levels)), torch.tensor(outcomes.mated)))
 
 
-def _has_both_kinds(outcomes: Outcomes) -> bool:
-    return bool(outcomes.mated.any() and not outcomes.mated.all())
+def _has_both_kinds(mated: Mask) -> bool:
+    return bool(mated.any() and not mated.all())

@@ -25,13 +25,6 @@ def curve_threshold(non_mated: npt.ArrayLike, fpir: float) -> float:
     return -math.inf if allowed >= len(scores) else just_above(scores[allowed])
 
 
-def decision_threshold(non_mated: npt.ArrayLike, fpir: float) -> float:
-    """A threshold whose expected FPIR on new searches is at most `fpir`; NaN if too few."""
-    scores = np.sort(np.asarray(non_mated, np.float64))[::-1]
-    place = min(allowed_errors(fpir, len(scores) + 1), len(scores))
-    return just_above(scores[place - 1]) if place else math.nan
-
-
 def most_accurate_threshold(scores: Floats, mated: Mask) -> float:
     """The threshold that labels most searches rightly, midway between two scores.
 

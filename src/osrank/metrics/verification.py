@@ -26,7 +26,7 @@ class Verification:
         return float(self.accuracies.std(ddof=1)) / math.sqrt(len(self.accuracies))
 
 
-def verify(scores: Floats, same: Mask, folds: Ints) -> Verification:
+def cross_validated(scores: Floats, same: Mask, folds: Ints) -> Verification:
     """Test each fold at the threshold that is most accurate on the others.
 
     A pair whose score is NaN could not be compared, and is answered "different people".

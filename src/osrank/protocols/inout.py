@@ -1,94 +1,118 @@
-"""Paper 1's protocol: each subject's latest photo is searched for with and without them."""
+"""Bhatta et al.'s protocol: each subject's latest photo is searched for with and without them."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from osrank.core.arrays import Mask
 from osrank.core.errors import OsrankError
+from osrank.core.parts import IN_CONF, Rate
 from osrank.core.records import ORIGINAL, Drop, Sample
-from osrank.protocols.settings import InOut
+from osrank.protocols.contract import Enrolling
 from osrank.protocols.trial import (
-    Draw,
     Population,
     Probe,
+    Split,
     Trial,
-    choose_enrolled,
     choose_subjects,
-    require_eligible,
     require_subjects,
 )
 
 
-def draw_inout(settings: InOut, population: Population, seed: int) -> Draw:
-    """The gallery and the held-out subjects are the same under every probe condition."""
-    subjects = population.subjects()
-    splits = {name: _split(settings, population, own) for name, own in subjects.items()}
-    eligible = {name: split for name, split in splits.items() if split}
-    require_eligible(len(eligible), settings)
-    count = round(settings.subject_share * len(eligible))
-    require_subjects(count, "are left by protocol.subject_share", "raise it")
-    names = choose_subjects(list(eligible), count, seed, "subjects")
-
-    too_few, chosen = f"fewer than {settings.images_needed} usable images", set(names)
-    drops = [
-        Drop("subject", name, "left out by protocol.subject_share" if name in eligible else too_few)
-        for name in subjects
-        if name not in chosen
-    ]
-    probes = []
-    for name in names:
-        photos = eligible[name][0]
-        if population.probe_condition != ORIGINAL:
-            photos = population.usable(population.searchable(subjects[name]))[-1:]
-        if photos:
-            probes.append(population.probe(photos[0].key, photos))
-        else:
-            reason = f"enrolled, but has no {population.probe_condition} photo to search with"
-            drops.append(Drop("subject", name, reason))
-    which = f"have a photo to search with under condition {population.probe_condition}"
-    fix = "add such photos or choose another condition"
-    if population.probe_condition == ORIGINAL:
-        fix += ", or lower protocol.enrolled"
-    require_subjects(len(probes), which, fix)
-
-    trial = Trial(
-        gallery=[choose_enrolled(eligible[name][1], settings, seed) for name in names],
-        probes=probes,
-        probe=np.repeat(np.arange(len(probes)), 2),
-        mated=np.tile([True, False], len(probes)),
-        is_test=_held_out(settings, names, probes, seed),
+class InOut(Enrolling):
+    title = "Bhatta et al.'s in-or-out protocol"
+    labelled = True
+    headline = "accuracy"
+    deciders = (
+        *("rank_mlp", "mean", "median", "max_score", "fusion", "caface"),
+        *("max_score_tuned", "fusion_tuned", "caface_tuned", "nac_tuned", "adapted"),
     )
-    require_subjects(1 + len(np.unique(trial.probe[~trial.is_test])), "take part in training")
-    if not trial.is_test.any():
-        raise OsrankError(f"none of the subjects who {which} is held out; {fix}")
-    return Draw([trial], drops)
 
+    kind: str = "inout"
+    test_share: Rate = IN_CONF
+    split: Literal["subject", "row"] = IN_CONF
+    subject_share: float = Field(default=IN_CONF, gt=0, le=1)
+    train_condition: str | None = IN_CONF
+    train_group: str | None = IN_CONF
 
-def _split(
-    settings: InOut, population: Population, samples: Sequence[Sample]
-) -> tuple[list[Sample], list[Sample]] | None:
-    """A subject's original probe, if one can be spared, and the images that may be enrolled.
+    @property
+    def transfer(self) -> tuple[str | None, str | None]:
+        return self.train_condition, self.train_group
 
-    None if the subject has too few images.
-    """
-    clean = [sample for sample in population.usable(samples) if sample.condition == ORIGINAL]
-    candidates = [s for s in clean if s.role == "probe"] or [s for s in clean if not s.role]
-    # Where only photos of another condition are marked as probes, any clean one can stand in.
-    latest = (candidates or clean)[-1:]
-    enrollable = population.enrollable(clean)
-    others = [sample for sample in enrollable if sample is not latest[0]]
-    if len(others) + 1 >= settings.images_needed:
-        return latest, others
-    has_other_probe = population.countable(samples) > len(clean)
-    if has_other_probe and len(enrollable) + 1 >= settings.images_needed:
-        return [], enrollable
-    return None
+    def draw(self, population: Population, seed: int) -> Split:
+        """The gallery and the held-out subjects are the same under every probe condition."""
+        subjects = population.subjects()
+        splits = {name: self._split(population, own) for name, own in subjects.items()}
+        eligible = {name: split for name, split in splits.items() if split}
+        self.require_eligible(len(eligible))
+        count = round(self.subject_share * len(eligible))
+        require_subjects(count, "are left by protocol.subject_share", "raise it")
+        names = choose_subjects(list(eligible), count, seed, "subjects")
 
+        too_few, chosen = f"fewer than {self.images_needed} usable images", set(names)
+        drops = [
+            Drop(
+                "subject",
+                name,
+                "left out by protocol.subject_share" if name in eligible else too_few,
+            )
+            for name in subjects
+            if name not in chosen
+        ]
+        probes = []
+        for name in names:
+            photos = eligible[name][0]
+            if population.probe_condition != ORIGINAL:
+                photos = population.usable(population.searchable(subjects[name]))[-1:]
+            if photos:
+                probes.append(population.probe(photos[0].key, photos))
+            else:
+                reason = f"enrolled, but has no {population.probe_condition} photo to search with"
+                drops.append(Drop("subject", name, reason))
+        which = f"have a photo to search with under condition {population.probe_condition}"
+        fix = "add such photos or choose another condition"
+        if population.probe_condition == ORIGINAL:
+            fix += ", or lower protocol.enrolled"
+        require_subjects(len(probes), which, fix)
 
-def _held_out(settings: InOut, names: Sequence[str], probes: Sequence[Probe], seed: int) -> Mask:
-    """Which searches are tested on: the same share of the mated and of the non-mated ones."""
-    count = max(1, round(settings.test_share * len(names)))
-    purposes = ("test", "test") if settings.split == "subject" else ("test in", "test out")
-    tested = [set(choose_subjects(names, count, seed, purpose)) for purpose in purposes]
-    return np.array([probe.subject in side for probe in probes for side in tested])
+        trial = Trial(
+            gallery=[self.choose_enrolled(eligible[name][1], seed) for name in names],
+            probes=probes,
+            probe=np.repeat(np.arange(len(probes)), 2),
+            mated=np.tile([True, False], len(probes)),
+            is_test=self._held_out(names, probes, seed),
+            splits_probes=self.split == "row",
+        )
+        require_subjects(1 + len(np.unique(trial.probe[~trial.is_test])), "take part in training")
+        if not trial.is_test.any():
+            raise OsrankError(f"none of the subjects who {which} is held out; {fix}")
+        return Split([trial], drops)
+
+    def _split(
+        self, population: Population, samples: Sequence[Sample]
+    ) -> tuple[list[Sample], list[Sample]] | None:
+        """A subject's original probe, if one can be spared, and the images that may be enrolled.
+
+        None if the subject has too few images.
+        """
+        clean = [sample for sample in population.usable(samples) if sample.condition == ORIGINAL]
+        candidates = [s for s in clean if s.role == "probe"] or [s for s in clean if not s.role]
+        # Where only photos of another condition are marked as probes, any clean one can stand in.
+        latest = (candidates or clean)[-1:]
+        enrollable = population.enrollable(clean)
+        others = [sample for sample in enrollable if sample is not latest[0]]
+        if len(others) + 1 >= self.images_needed:
+            return latest, others
+        has_other_probe = population.countable(samples) > len(clean)
+        if has_other_probe and len(enrollable) + 1 >= self.images_needed:
+            return [], enrollable
+        return None
+
+    def _held_out(self, names: Sequence[str], probes: Sequence[Probe], seed: int) -> Mask:
+        """Which searches are tested on: the same share of the mated and of the non-mated ones."""
+        count = max(1, round(self.test_share * len(names)))
+        purposes = ("test", "test") if self.split == "subject" else ("test in", "test out")
+        tested = [set(choose_subjects(names, count, seed, purpose)) for purpose in purposes]
+        return np.array([probe.subject in side for probe in probes for side in tested])

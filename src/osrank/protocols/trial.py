@@ -11,7 +11,6 @@ from osrank.core.arrays import Ints, Mask
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import derive_seed
 from osrank.core.records import ORIGINAL, Drop, Sample
-from osrank.protocols.settings import Enrolling
 
 MIN_SUBJECTS = 3  # one to test on, and two folds
 
@@ -71,6 +70,7 @@ class Trial:
     is_test: Mask  # the other searches are for training
     name: str = ""
     pooled: bool = False  # a subject's images are enrolled as one vector
+    splits_probes: bool = False  # a probe's two searches may fall into different folds
 
     @classmethod
     def searched_once(
@@ -95,6 +95,32 @@ class Trial:
         return cls(gallery, probes, np.arange(count), mated, np.ones(count, bool), name, pooled)
 
     @property
+    def held_out(self) -> set[str]:
+        """The subjects of its test searches."""
+        return {self.probes[probe].subject for probe in self.probe[self.is_test]}
+
+    def fitted_subjects(self, labelled: bool) -> Mask:
+        """Whose enrolled images a decider may fit on: under a labelled protocol, none held out."""
+        barred = self.held_out if labelled else ()
+        return np.array([name not in barred for name in self.subjects])
+
+    def fault(self, labelled: bool, is_given: bool) -> str | None:
+        """What would make its results wrong, as a user's own protocol might draw it."""
+        enrolled, subjects = {sample.key for sample in self.gallery_samples}, set(self.subjects)
+        if not is_given and any(sample.key in enrolled for sample in self.probe_samples):
+            return "it searches with an image that it enrols"
+        if len(subjects) < len(self.gallery) or any(
+            len({s.subject for s in own}) != 1 for own in self.gallery
+        ):
+            return "each entry of its gallery must be all the images of one subject"
+        mates = (self.probes[index] for index in self.probe[self.mated].tolist())
+        if any(probe.samples and probe.subject not in subjects for probe in mates):
+            return "the subject of a mated search is not enrolled"
+        if labelled == self.is_test.all():
+            return "it must draw training searches if, and only if, it sets labelled = True"
+        return None
+
+    @property
     def subjects(self) -> list[str]:
         return [images[0].subject for images in self.gallery]
 
@@ -108,7 +134,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Draw:
+class Split:
     trials: Sequence[Trial]  # results are their mean
     drops: Sequence[Drop] = ()
     notes: Sequence[str] = ()
@@ -126,14 +152,6 @@ def choose_subjects(names: Sequence[str], count: int, seed: int, purpose: str) -
     return lowest(names, count, lambda at: derive_seed(seed, purpose, names[at]))
 
 
-def choose_enrolled(images: Sequence[Sample], settings: Enrolling, seed: int) -> list[Sample]:
-    """Which of one subject's images to enrol. No other subject has a say in it."""
-    subject, count = images[0].subject, settings.enrolled
-    if settings.uneven:
-        count = 1 + derive_seed(seed, "size", subject) % count
-    return lowest(images, count, lambda at: derive_seed(seed, "enrol", subject, at))
-
-
 def require_subjects(
     count: int, which: str, fix: str = "add photos or choose a larger group"
 ) -> None:
@@ -142,11 +160,3 @@ def require_subjects(
             f"too few eligible subjects: {count} {which}, and at least {MIN_SUBJECTS} are needed; "
             f"{fix}"
         )
-
-
-def require_eligible(count: int, settings: Enrolling) -> None:
-    """Refuse too few subjects with enough images, naming the setting that asks for them."""
-    needed = settings.images_needed
-    setting = "min_images" if needed == settings.min_images else "enrolled"
-    fix = f"add photos, choose a larger group or lower protocol.{setting}"
-    require_subjects(count, f"have {needed} usable images or more", fix)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from osrank.core.arrays import Ints
-from osrank.deciders.settings import DeciderSettings
+from osrank.core.schema import DeciderSettings
 from osrank.metrics import intervals
 from osrank.metrics.intervals import Estimate
 from osrank.report.measures import HEADLINES, Measured, Metric, measure_cell

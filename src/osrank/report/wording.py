@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from osrank.deciders.settings import DeciderSettings
+from osrank.core.schema import DeciderSettings
 from osrank.metrics.intervals import Estimate
 from osrank.results.records import LABELS, CellResult, PlannedCell
 

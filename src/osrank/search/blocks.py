@@ -9,9 +9,9 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from osrank.core.arrays import Vectors
+from osrank.core.arrays import Ints, Vectors
 from osrank.core.hardware import Device, thread_budget
-from osrank.core.progress import progress
+from osrank.core.terminal import progress
 
 MAX_BYTES = 896 * 2**20  # of scores held at once
 MAX_PROBES = 512  # BLAS repacks the gallery for each block, so short blocks are slow
@@ -101,3 +101,26 @@ def one_blas_thread() -> Iterator[None]:
     """BLAS rounds differently on several, and a parallel sweep must equal a serial one."""
     with _thread_pools().limit(limits=1, user_api="blas"):
         yield
+
+
+def highest_impostor_scores(
+    probes: Vectors, own: Ints, gallery: Vectors, subject_of: Ints, count: int, device: Device
+) -> Vectors:
+    """The `count` highest cosines, downwards, of probes with rows of other subjects.
+
+    `subject_of` labels the gallery's rows and never decreases.
+    """
+    firsts, ends = (np.searchsorted(subject_of, own, side) for side in ("left", "right"))
+    kept = np.full(count, -np.inf, np.float32)  # the lowest is first
+    lock = threading.Lock()
+
+    def visit(first: int, scores: Vectors) -> None:
+        nonlocal kept
+        for probe, row in enumerate(scores, start=first):
+            row[firsts[probe] : ends[probe]] = -np.inf
+        higher = scores[scores > kept[0]]
+        with lock:
+            kept = np.partition(np.concatenate([kept, higher]), -count)[-count:]
+
+    scan(probes, gallery, visit, device)
+    return np.sort(kept)[::-1]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import numpy.typing as npt
 
 from osrank.core.arrays import Ints, Mask, Vectors, unit
 from osrank.core.hardware import Device
@@ -25,6 +26,14 @@ class Enrolled:
     device: Device = "cpu"
     # Of the vectors before they were normalised, by condition. They may be absent or NaN.
     lengths: Mapping[str, Vectors] = field(default_factory=dict)
+    names: Sequence[str] = ()  # of the subjects, where known
+
+    @classmethod
+    def of(cls, vectors: npt.ArrayLike, subjects: Sequence[object]) -> "Enrolled":
+        """From (N, D) vectors and the subject of each. `names` then lists the subjects."""
+        names, subject_of = np.unique(np.asarray(subjects, str), return_inverse=True)
+        ordered = np.asarray(vectors)[np.argsort(subject_of, kind="stable")]
+        return cls(unit(ordered), np.bincount(subject_of), names=names.tolist())
 
     @cached_property
     def bounds(self) -> Ints:

@@ -1,4 +1,4 @@
-"""Search over one vector for each subject, and paper 2's NAC score."""
+"""Search over one vector for each subject, and Park et al.'s NAC score."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,15 @@ from osrank.core.arrays import Floats, Ints, Mask, Vectors
 from osrank.core.hardware import Device
 from osrank.search.blocks import scan
 from osrank.search.enrolled import NOBODY
-from osrank.search.hits import Hits
+
+
+@dataclass(frozen=True, eq=False)
+class Hits:
+    """The top subject of each search, and its score: the higher, the likelier in the gallery."""
+
+    subject: Ints
+    score: Floats
+    mate_rank: Ints  # 1 + the other subjects at or above the mate; 0 in a non-mated search
 
 
 @dataclass(frozen=True, eq=False)

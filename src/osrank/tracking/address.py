@@ -1,36 +1,11 @@
-"""Tracking URIs and tag names, which can be checked without importing MLflow."""
+"""Tracking URIs, which can be checked without importing MLflow."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from osrank.core.errors import OsrankError
 
-OWN_TAGS = frozenset(
-    {
-        "cell",
-        "host",
-        "inputs",
-        "kind",
-        "process",
-        "simulated",
-        "sweep",
-        "sweep_id",
-        "mlflow.runName",
-    }
-)
 _SQLITE = "sqlite:///"
-
-
-def check_tags(names: Iterable[str]) -> None:
-    """Refuse names for a user's tags that osrank sets, or that MLflow would not take."""
-    for name in names:
-        if name in OWN_TAGS:
-            raise OsrankError(f"osrank sets the tag {name} itself; rename tracking.tags.{name}")
-        if not re.fullmatch(r"(?=.{1,250}$)\w[\w.\- ]*(/\w[\w.\- ]*)*", name):
-            raise OsrankError(
-                f"tracking.tags.{name} is no MLflow tag name; use letters, digits, _, - and ."
-            )
 
 
 def sqlite_file(uri: str) -> Path | None:

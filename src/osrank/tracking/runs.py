@@ -17,7 +17,6 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from osrank.core.hashing import digest
 from osrank.results.records import CellResult, PlannedCell
 from osrank.results.store import CONFIG, MODEL, CellFolder, Sweep
-from osrank.tracking.address import check_tags
 from osrank.tracking.rank_model import save_model
 from osrank.tracking.store import TrackingError, client_for, reaching
 
@@ -37,9 +36,6 @@ class SweepTracking:
     folder: Path
     varied: Sequence[str]  # the swept settings, which runs are named by
     tags: Mapping[str, str] = field(default_factory=dict)  # the user's own, for every run
-
-    def __post_init__(self) -> None:
-        check_tags(self.tags)
 
     @contextmanager
     def cell_run(self, cell: PlannedCell) -> Iterator["CellRun"]:

@@ -11,18 +11,17 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler, TensorDataset
 
+from osrank.conditions import Condition, Original
 from osrank.core.arrays import Ints, Pixels, Vectors, lengths_of, unit
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
 from osrank.core.hashing import derive_seed, generator
 from osrank.core.records import ORIGINAL, Sample
-from osrank.degrade.apply import degrade
-from osrank.degrade.settings import Condition, Original
-from osrank.embeddings.contract import VectorSource
-from osrank.protocols.trial import Trial
-from osrank.search.enrolled import NOBODY, Enrolled
-from osrank.search.searches import Probes, Searches
-from osrank.training.settings import MlpSettings, Tuning
+from osrank.core.schema import MlpSettings
+from osrank.embedding import VectorSource
+from osrank.protocols import Trial
+from osrank.search import NOBODY, Enrolled, Probes, Searches
+from osrank.training.settings import Tuning
 
 Batch = tuple[Tensor, Tensor]  # inputs and labels
 
@@ -100,6 +99,7 @@ class EmbeddingDataModule(LightningDataModule):
             copies=dict(zip(self.copies, copies, strict=True)),
             fused=self.source.fuse(trial.gallery),
             device=self.device,
+            names=trial.subjects,
             lengths={name: lengths_of(view) for name, view in views if not trial.pooled},
         )
         index_of = {name: index for index, name in enumerate(trial.subjects)}
@@ -292,7 +292,7 @@ class GalleryDataModule(LightningDataModule):
     def augmented(self, image: int, epoch: int) -> Pixels:
         crop, draw = self.crops[image], generator(self.seed, "gallery condition", epoch, image)
         if choice := int(draw.integers(len(self.degraded) + 1)):
-            crop = degrade(crop, self.degraded[choice - 1], int(draw.integers(2**63)))
+            crop = self.degraded[choice - 1].apply(crop, int(draw.integers(2**63)))
         self._transform.set_random_seed(derive_seed(self.seed, "gallery cut", epoch, image))
         result: Pixels = self._transform(image=crop)["image"]
         return result

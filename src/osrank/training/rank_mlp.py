@@ -20,8 +20,9 @@ from osrank.core.arrays import Ints, Mask
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
 from osrank.core.hashing import generator
+from osrank.core.schema import MlpSettings
 from osrank.training.datamodules import PADDING, Batch, RankDataModule
-from osrank.training.settings import MlpSettings, TrainerSettings
+from osrank.training.settings import TrainerSettings
 from osrank.training.trained_mlp import HIDDEN_LAYERS, NORM_EPSILON, Features, TrainedMlp
 from osrank.training.trainer import fit, one_thread
 

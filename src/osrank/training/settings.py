@@ -1,56 +1,54 @@
-"""Settings of the rank MLP, of fine-tuning, and of the Trainer that runs both."""
+"""The `finetune` config group, and the settings of the Trainer."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from osrank.core.settings import Choice, Settings
+from osrank.core.options import BUILT_IN
+from osrank.core.parts import IN_CONF, Part, Settings
+from osrank.matchers.contract import Layers
 
 
 class TrainerSettings(Settings):
     """The `trainer` and `callbacks` config groups, as `_target_` configs."""
 
-    trainer: dict[str, Any] = Field(default_factory=dict)
+    trainer: dict[str, Any] = Field(default_factory=lambda: BUILT_IN.read("trainer", "default"))
     callbacks: dict[str, Any] = Field(default_factory=dict)
 
 
-class MlpSettings(Settings):
-    """The rank classifier of Bhatta et al."""
+class Finetuning(Part):
+    """Which of the matcher's layers learn from the gallery, and how."""
 
-    hidden: int = Field(16, ge=2, le=4096)
-    dropout: float = Field(0.1, ge=0, lt=1)
-    features: Literal["raw", "log"] = "raw"
-    permute: bool = True
-    learning_rate: float = Field(1e-3, gt=0)
-    batch_size: int = Field(32, ge=1)
-    epochs: int = Field(20, ge=1)
-    folds: int = Field(10, ge=2, le=1000)
-    subsamples: int = Field(16, ge=1, le=1000)
+    config_group = "finetune"
+    layers: ClassVar[Layers | None] = None
 
 
-class NoTuning(Choice):
+class NoTuning(Finetuning):
     """The matcher as it was released."""
 
-    kind: Literal["none"] = "none"
+    kind: str = "none"
 
 
-class Tuning(Choice):
+class Tuning(Finetuning):
     """What every choice of layers has."""
 
-    init: Literal["imprint", "random", "linear_probe"] = "imprint"
-    imprint_from: Literal["unit", "raw"] = "unit"
-    probe_epochs: int = Field(1000, ge=1)
-    loss: Literal["cosface", "arcface", "softmax"] = "cosface"
-    scale: float = Field(32.0, gt=0, le=1000)
-    margin: float = Field(0.4, ge=0, le=1)
-    epochs: int = Field(20, ge=1, le=10_000)
-    batch_size: int = Field(128, ge=1)
-    micro_batch: int | None = Field(None, ge=1)
-    learning_rate: float = Field(1e-3, gt=0)
-    weight_decay: float = Field(1e-3, ge=0)
-    statistics: Literal["frozen", "batch"] = "frozen"
-    min_crop_area: float = Field(0.7, gt=0, le=1)
-    degraded: tuple[str, ...] = ()
+    common = "finetune"
+    layers: ClassVar[Layers]
+
+    init: Literal["imprint", "random", "linear_probe"] = IN_CONF
+    imprint_from: Literal["unit", "raw"] = IN_CONF
+    probe_epochs: int = Field(default=IN_CONF, ge=1)
+    loss: Literal["cosface", "arcface", "softmax"] = IN_CONF
+    scale: float = Field(default=IN_CONF, gt=0, le=1000)
+    margin: float = Field(default=IN_CONF, ge=0, le=1)
+    epochs: int = Field(default=IN_CONF, ge=1, le=10_000)
+    batch_size: int = Field(default=IN_CONF, ge=1)
+    micro_batch: int | None = Field(default=IN_CONF, ge=1)
+    learning_rate: float = Field(default=IN_CONF, gt=0)
+    weight_decay: float = Field(default=IN_CONF, ge=0)
+    statistics: Literal["frozen", "batch"] = IN_CONF
+    min_crop_area: float = Field(default=IN_CONF, gt=0, le=1)
+    degraded: tuple[str, ...] = IN_CONF
 
     @model_validator(mode="after")
     def _statistics_need_a_batch(self) -> Self:
@@ -65,29 +63,27 @@ class Tuning(Choice):
 class Full(Tuning):
     """Every weight."""
 
-    kind: Literal["full"] = "full"
-    learning_rate: float = Field(1e-4, gt=0)
+    layers = "full"
+    kind: str = "full"
 
 
 class Partial(Tuning):
     """The last block of convolutions."""
 
-    kind: Literal["partial"] = "partial"
+    layers = "partial"
+    kind: str = "partial"
 
 
 class Adapter(Tuning):
     """A new 1 x 1 convolution beside each 3 x 3 one."""
 
-    kind: Literal["adapter"] = "adapter"
-    learning_rate: float = Field(1e-4, gt=0)
+    layers = "adapter"
+    kind: str = "adapter"
 
 
 class BatchNorm(Tuning):
     """The gains and biases of BatchNorm layers."""
 
-    kind: Literal["bn"] = "bn"
-    head_bn: bool = False
-
-
-LayerTuning = Full | Partial | Adapter | BatchNorm
-FinetuneSettings = Annotated[NoTuning | LayerTuning, Field(discriminator="kind")]
+    layers = "bn"
+    kind: str = "bn"
+    head_bn: bool = IN_CONF

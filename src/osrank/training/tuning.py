@@ -18,28 +18,31 @@ from lightning.pytorch.callbacks import Checkpoint
 from torch import Tensor, nn
 from torch.nn import functional
 
+from osrank.conditions import Condition
 from osrank.core.arrays import Pixels
-from osrank.core.code import code_digest
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
-from osrank.core.hashing import digest, file_digest
-from osrank.core.progress import progress
-from osrank.core.tracker import Tracker
-from osrank.degrade.settings import Condition
+from osrank.core.hashing import code_digest, digest, file_digest, outside_code_digest
+from osrank.core.parts import target_modules
+from osrank.core.records import Tracker
+from osrank.core.terminal import progress
 from osrank.files.atomic import write_atomically
-from osrank.matchers.adapters import AdaptedConv
-from osrank.matchers.loading import load_matcher
-from osrank.matchers.settings import MatcherSettings
-from osrank.matchers.tuning import check_tunable, open_tunable, save_delta, select_layers
+from osrank.matchers import Matcher
+from osrank.matchers.tuning import (
+    AdaptedConv,
+    open_tunable,
+    save_delta,
+    select_layers,
+)
 from osrank.training.datamodules import GalleryDataModule
 from osrank.training.fine_tuner import Curves, GalleryFineTuner, start_classifier
-from osrank.training.settings import BatchNorm, FinetuneSettings, NoTuning, TrainerSettings
+from osrank.training.settings import Finetuning, TrainerSettings, Tuning
 from osrank.training.trainer import SafetensorsIO, fit, one_thread
 
 log = logging.getLogger(__name__)
 
 # The packages that tuning runs. Work that other source did is neither reused nor resumed.
-_CODE = ("core", "degrade", "matchers", "metrics", "training")
+_CODE = ("core", "conditions", "matchers", "metrics", "training")
 GPU_MICRO_BATCH = 32
 
 
@@ -50,10 +53,10 @@ class Tuned:
 
 
 def tune(
-    matcher: MatcherSettings,
+    matcher: Matcher,
     crops: Pixels,
     subjects: Sequence[str],
-    settings: FinetuneSettings,
+    settings: Finetuning,
     seed: int,
     folder: Path,
     device: Device,
@@ -67,20 +70,24 @@ def tune(
     The work lies in a private subfolder of `folder`. The same request made again, or at the same
     time by another process, waits for that work or resumes it, and trains nothing twice.
     """
-    if isinstance(settings, NoTuning):
+    if not isinstance(settings, Tuning):
         raise OsrankError("finetune=none tunes nothing; choose bn, partial, adapter or full")
-    check_tunable(matcher, settings.kind)
+    matcher.check_tunable(settings.layers)
     if len(crops) != len(subjects) or len(degraded) != len(settings.degraded):
         raise ValueError("give a subject for each crop, and a condition for each degraded name")
     number = {name: index for index, name in enumerate(dict.fromkeys(subjects))}
     if len(number) < 2:
         raise OsrankError("fine-tuning needs two subjects or more to tell apart; enrol more")
-    base = load_matcher(matcher, device)
+    base = matcher.load(device)
     request = digest(
         code_digest(*_CODE, trains=True),
-        base.info.fingerprint,
+        [
+            base.info.fingerprint,
+            base.info.code,
+            outside_code_digest(frozenset(target_modules(trainer.model_dump()))),
+        ],
         [crops.shape, hashlib.sha256(np.ascontiguousarray(crops).data).hexdigest(), [*subjects]],
-        [condition.model_dump() for condition in degraded],
+        [condition.identity() for condition in degraded],
         [settings.model_dump(), trainer.model_dump(), seed, device],
     )
     work = folder.absolute() / request[:24]
@@ -90,11 +97,11 @@ def tune(
             _report(curves, tracker, since=0)
             return Tuned(delta, curves)
         checkpoint, started = work / "checkpoint.safetensors", time.process_time()
-        log.info("Tuning %s on %d images of %d subjects", settings.kind, len(crops), len(number))
+        log.info("Tuning %s on %d images of %d subjects", settings.layers, len(crops), len(number))
 
         tunable = open_tunable(matcher)
-        select_layers(tunable.network, settings.kind)
-        if isinstance(settings, BatchNorm) and settings.head_bn:
+        select_layers(tunable.network, settings.layers)
+        if getattr(settings, "head_bn", False):
             for layer in tunable.network.modules():
                 if isinstance(layer, nn.BatchNorm1d):
                     layer.requires_grad_(True)
@@ -111,7 +118,7 @@ def tune(
             tuner = GalleryFineTuner(tunable.network, classifier, settings, seed)
             curves = train(tuner, data, checkpoint, device, trainer, tracker)
 
-        save_delta(delta, tunable.network.float().eval(), base.info, settings.kind, subjects)
+        save_delta(delta, tunable.network.float().eval(), base.info, settings.layers, subjects)
         seal = digest(curves, file_digest(delta))
         write_atomically(record, json.dumps({"curves": curves, "seal": seal}), private=True)
         checkpoint.unlink(missing_ok=True)

@@ -1,0 +1,8 @@
+# What the protocols that draw their own gallery have.
+defaults:
+  - protocol
+  - _self_
+
+enrolled: 4 # images of each subject; the rank feature has one fewer
+min_images: null # a subject needs this many, and always one more than are enrolled
+uneven: false # enrol between 1 and `enrolled` images, drawn for each subject

@@ -1,0 +1,2 @@
+# What every protocol has.
+fpir: 0.01 # the target of every calibrated threshold

@@ -1,0 +1,2 @@
+_target_: mylab.Middle
+share: 0.8

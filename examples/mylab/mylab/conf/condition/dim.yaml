@@ -1,0 +1,2 @@
+_target_: mylab.Dim
+gain: 0.3

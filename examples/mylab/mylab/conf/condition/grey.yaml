@@ -1,0 +1,2 @@
+_target_: albumentations.ToGray
+p: 1

@@ -1,0 +1,2 @@
+_target_: mylab.Booth
+root: ???

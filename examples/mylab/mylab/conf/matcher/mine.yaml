@@ -1,0 +1,2 @@
+_target_: mylab.Net
+depth: 2

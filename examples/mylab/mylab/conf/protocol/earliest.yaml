@@ -1,0 +1,2 @@
+_target_: mylab.Earliest
+enrolled: 2

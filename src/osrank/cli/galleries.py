@@ -1,0 +1,269 @@
+"""The commands for a user's own gallery: enrol, identify and gallery."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from osrank.cli import add_config_dir, parser_for
+from osrank.cli.gallery_arguments import (
+    DECIDING,
+    PARTS,
+    add_face_option,
+    as_strangers,
+    compose,
+    decider_settings,
+    group_of,
+    open_gallery,
+    split_overrides,
+    with_settings,
+)
+from osrank.core.errors import OsrankError
+from osrank.core.options import Options
+from osrank.core.terminal import printable, show
+
+
+def enrol(argv: Sequence[str]) -> int:
+    """Add faces to a gallery, making it if need be. All of an enrolment is kept, or none of it."""
+    parser = parser_for(
+        enrol,
+        "example: osrank enrol staff photos/ matcher=onnx matcher.weights=model.onnx",
+    )
+    parser.add_argument("gallery", type=Path, metavar="GALLERY", help="the gallery's folder")
+    parser.add_argument(
+        "sources",
+        nargs="*",
+        metavar="SOURCE",
+        help="a folder per subject, a manifest, photos or saved embeddings; "
+        "and overrides of matcher, align, decider, adapted, nac and mlp, which the gallery "
+        "remembers, or of device",
+    )
+    parser.add_argument("--subject", metavar="NAME", help="whom all the sources show")
+    add_face_option(parser)
+    parser.add_argument(
+        "--strangers",
+        nargs="+",  # or the rest of a shell's *.jpg would be enrolled under --subject
+        action="extend",
+        default=[],
+        metavar="PATH",
+        help="faces of other people, stored only to calibrate",
+    )
+    parser.add_argument(
+        "--no-crops", action="store_true", help="keep no pictures; the gallery cannot be tuned"
+    )
+    parser.add_argument("--json", action="store_true", help="print the outcome as one object")
+    arguments = parser.parse_intermixed_args(argv)
+    sources, overrides = split_overrides(arguments.sources)
+    strangers, more_overrides = split_overrides(arguments.strangers)
+    deciding = [each for each in overrides + more_overrides if group_of(each) in DECIDING]
+    if not (sources or strangers or deciding):
+        parser.error("give at least one SOURCE")
+
+    from osrank.align import Aligner
+    from osrank.cli.gallery_text import enrolment_lines
+
+    overrides = [each for each in overrides + more_overrides if each not in deciding]
+    done = open_gallery(arguments, overrides).enrol(
+        *with_settings(sources, overrides),
+        subject=arguments.subject,
+        strangers=as_strangers(strangers, overrides),
+        face=arguments.face,
+        keep_crops=not arguments.no_crops,
+        settings=decider_settings(deciding, Options.at(arguments.config_dir)),
+    )
+    show([json.dumps(asdict(done))] if arguments.json else enrolment_lines(done))
+    if (sources or strangers) and not (done.added or done.strangers or done.already):
+        faceless = any(drop.reason == Aligner.failure for drop in done.left_out)
+        advice = "; ready crops need align=none" * faceless
+        raise OsrankError(f"nothing could be enrolled, for the reasons above{advice}")
+    return 0
+
+
+def identify(argv: Sequence[str]) -> int:
+    """Ask whether each face is in a gallery, at a false-match rate that you choose."""
+    parser = _identify_parser()
+    arguments = parser.parse_intermixed_args(argv)
+    paths, overrides = split_overrides(arguments.paths)
+    if not paths:
+        parser.error("give at least one PATH")
+    page = arguments.html and arguments.html.expanduser()
+    if page and page.exists() and page.suffix.lower() not in (".html", ".htm"):
+        raise OsrankError(f"--html would overwrite {page}; give it a name such as results.html")
+
+    from osrank.cli import gallery_formats as formats
+    from osrank.cli import gallery_text as text
+    from osrank.files.atomic import write_atomically
+
+    opened = open_gallery(arguments, overrides)
+    answers = opened.identify(
+        *with_settings(paths, overrides),
+        fpir=arguments.fpir,
+        top=arguments.top,
+        decider=arguments.decider,
+        strangers=as_strangers(arguments.strangers, overrides),
+        face=arguments.face,
+    )
+    if arguments.json:
+        show(formats.json_lines(answers))
+    elif arguments.csv:
+        print(formats.as_csv(answers), end="")
+    elif page:
+        crops = opened.crops(each.image_id for answer in answers for each in answer.candidates)
+        write_atomically(page, formats.as_page(answers, crops, arguments.fpir), private=True)
+        show([*text.closing(answers, arguments.fpir), f"Wrote {page}"])
+    else:
+        show(text.identification_lines(answers, arguments.fpir))
+    if unread := [answer for answer in answers if answer.decision == "unreadable"]:
+        first = printable(f"{unread[0].probe} ({unread[0].reason})")
+        raise OsrankError(f"{text.counted(len(unread), 'file')} could not be read, such as {first}")
+    return 0
+
+
+def _identify_parser() -> argparse.ArgumentParser:
+    parser = parser_for(
+        identify,
+        "The exit status is 0 whenever every file could be read, whatever the decisions.",
+    )
+    parser.add_argument("gallery", type=Path, metavar="GALLERY", help="the gallery's folder")
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="photos, folders or saved embeddings; and matcher.weights=FILE if that has moved",
+    )
+    parser.add_argument(
+        "--fpir",
+        type=float,
+        default=0.01,
+        metavar="RATE",
+        help="the share of strangers who may be wrongly matched (default: %(default)s)",
+    )
+    parser.add_argument("--top", type=int, default=5, metavar="N", help="candidates (default: 5)")
+    parser.add_argument(
+        "--decider",
+        metavar="NAME",
+        help="adapted, rank_mlp, max_score, cosine, nac or your own (default: the one that the "
+        "gallery remembers, or else adapted)",
+    )
+    add_face_option(parser)
+    parser.add_argument(
+        "--strangers",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="faces of other people, to calibrate this search on; may be repeated",
+    )
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--json", action="store_true", help="print one object per face and line")
+    output.add_argument("--csv", action="store_true", help="print one row per face")
+    output.add_argument("--html", type=Path, metavar="FILE", help="write a page with the pictures")
+    return parser
+
+
+def gallery(argv: Sequence[str]) -> int:
+    """List, check, remove, describe or tune a gallery's subjects."""
+    parser = argparse.ArgumentParser("osrank gallery", description=gallery.__doc__)
+    commands = parser.add_subparsers(required=True, metavar="list|check|remove|info|tune")
+    parsers = {}
+    runs = {"list": _list, "check": _check, "remove": _remove, "info": _info, "tune": _tune}
+    for name, run in runs.items():
+        parsers[name] = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
+        parsers[name].add_argument("gallery", type=Path, metavar="GALLERY")
+        add_config_dir(parsers[name])
+        parsers[name].set_defaults(run=run)
+    listing, check, remove, info, tune = parsers.values()
+    listing.add_argument("--json", action="store_true", help="print one object per subject")
+    check.add_argument("overrides", nargs="*", help="matcher.weights=FILE, if that has moved")
+    check.add_argument("--json", action="store_true", help="print one object")
+    remove.add_argument("subjects", nargs="*", metavar="SUBJECT")
+    remove.add_argument(
+        "--image",
+        action="append",
+        default=[],
+        metavar="NAME_OR_ID",
+        help="erase one photo; may be repeated",
+    )
+    remove.add_argument("--strangers", action="store_true", help="erase the stored strangers")
+    info.add_argument("--verify", action="store_true", help="check every file's checksum first")
+    info.add_argument("--json", action="store_true", help="print one object")
+    tune.add_argument("overrides", nargs="*", help="such as finetune=adapter finetune.epochs=10")
+    tune.add_argument(
+        "--hold-out",
+        type=float,
+        metavar="SHARE",
+        help="subjects kept out of tuning, to calibrate on "
+        "(default: 0.25, or none if 200 strangers are stored)",
+    )
+    tune.add_argument("--undo", action="store_true", help="go back to the untuned matcher")
+    named = parsers.get(argv[0]) if argv else None  # subparsers cannot intermix their arguments
+    arguments = named.parse_intermixed_args(argv[1:]) if named else parser.parse_args(argv)
+    arguments.run(arguments)
+    return 0
+
+
+def _list(arguments: argparse.Namespace) -> None:
+    """Show each subject, and how many images they have."""
+    from osrank.cli.gallery_text import subject_lines
+
+    subjects = open_gallery(arguments).subjects()
+    show([json.dumps(asdict(s)) for s in subjects] if arguments.json else subject_lines(subjects))
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    """List suspect photos and subjects, and the share of its own photos that it recognises."""
+    from osrank.cli.gallery_text import check_lines
+
+    check = open_gallery(arguments, arguments.overrides).check()
+    show([json.dumps(asdict(check))] if arguments.json else check_lines(check))
+
+
+def _remove(arguments: argparse.Namespace) -> None:
+    """Erase subjects or single photos from every file of the gallery."""
+    from osrank.cli.gallery_text import counted
+
+    if not (arguments.subjects or arguments.image or arguments.strangers):
+        raise OsrankError(
+            "there is nobody to remove; name a SUBJECT, or give --image NAME_OR_ID or --strangers"
+        )
+    opened = open_gallery(arguments)
+    done = opened.remove(*arguments.subjects, images=arguments.image, strangers=arguments.strangers)
+    if done.resumed:
+        print("Finished a removal that had been interrupted.")
+    print(f"Erased {counted(done.images, 'image')}.")
+    if done.tuning_undone:
+        print("The tuned weights had learnt from them, so those are erased too; tune again.")
+
+
+def _info(arguments: argparse.Namespace) -> None:
+    """Show the gallery's size, its matcher, and the lowest false-match rate that it supports."""
+    from osrank.cli.gallery_text import info_lines
+
+    info = open_gallery(arguments).info(verify=arguments.verify)
+    show([json.dumps(asdict(info))] if arguments.json else info_lines(info))
+
+
+def _tune(arguments: argparse.Namespace) -> None:
+    """Fine-tune the gallery's matcher on its stored crops."""
+    from osrank.cli.gallery_text import info_lines
+
+    parts = [override for override in arguments.overrides if group_of(override) in PARTS]
+    rest = [override for override in arguments.overrides if override not in parts]
+    opened = open_gallery(arguments, parts)
+    if not arguments.undo:
+        from osrank.sweep.composing import general_settings
+        from osrank.training.settings import Finetuning, TrainerSettings
+
+        groups = ("finetune", "trainer", "callbacks", "seed", *PARTS)
+        config = compose(rest, groups, Options.at(arguments.config_dir), finetune="bn")
+        opened.tune(
+            Finetuning.build(config["finetune"]),
+            hold_out=arguments.hold_out,
+            seed=general_settings(config).seed,
+            trainer=TrainerSettings(trainer=config["trainer"], callbacks=config["callbacks"]),
+        )
+    elif arguments.overrides or arguments.hold_out is not None:
+        raise OsrankError("--undo takes no settings; leave them out")
+    else:
+        opened.undo_tuning()
+    show(info_lines(opened.info()))

@@ -1,1 +1,0 @@
-"""What `enrol`, `identify` and `gallery` share: their arguments and their output."""

@@ -1,1 +1,0 @@
-"""Damage done to an aligned crop: the probe conditions."""

@@ -1,1 +1,0 @@
-"""From samples to vectors: extracted and cached, saved, or simulated."""

@@ -1,0 +1,1 @@
+"""One cell of a sweep, from its settings to its saved result."""

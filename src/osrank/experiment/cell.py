@@ -1,0 +1,302 @@
+"""One cell: draw the trials, embed them, then fit and test every decider."""
+
+import io
+import logging
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import astuple, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import yaml
+
+from osrank.core.arrays import Mask
+from osrank.core.errors import OsrankError
+from osrank.core.hardware import resolve_device
+from osrank.core.hashing import digest
+from osrank.core.options import Options, flattened, read_yaml
+from osrank.core.parts import plain
+from osrank.core.records import Drop, Tracker, count_drops
+from osrank.deciders import Decider, FitData, FittedDecider, State, TrainingSearches
+from osrank.embedding import CachedPhotos, VectorSource
+from osrank.experiment import evaluation
+from osrank.experiment.evaluation import Evaluation, describe_geometry
+from osrank.experiment.inputs import Inputs
+from osrank.experiment.settings import RunSettings, versions
+from osrank.files.spreadsheet import csv_text
+from osrank.protocols import Trial
+from osrank.results import store
+from osrank.results.records import CellResult, DeciderTraits, Traits
+from osrank.search import BlindSearches, Searches
+from osrank.training.datamodules import EmbeddingDataModule
+
+log = logging.getLogger(__name__)
+
+
+class Prepared(NamedTuple):
+    """One trial's vectors, ready for its deciders."""
+
+    searches: Searches  # all of them, with their labels
+    training: Searches | None  # those of `data.training`, with their labels
+    data: FitData
+
+
+class Cell:
+    """Runs once, and gathers its curves, notes and files on the way."""
+
+    def __init__(
+        self, settings: RunSettings, inputs: Inputs, out: Path, tracker: Tracker | None = None
+    ) -> None:
+        self.settings, self.inputs, self.out, self.tracker = settings, inputs, out, tracker
+        self.device = resolve_device(settings.device)
+        self.curves: dict[str, list[float]] = {}
+        self.notes: list[str] = []
+        self.fitted: dict[str, dict[str, FittedDecider]] = {}  # by trial, then by name
+
+    def run(self) -> tuple[CellResult, dict[str, bytes]]:
+        """The result, and the files to save beside it."""
+        settings = self.settings
+        dataset, matcher = self.inputs.dataset(settings), self.inputs.source(settings).matcher
+        split = self.inputs.split(settings)
+        evaluations = [self._evaluate(trial) for trial in split.trials]
+        names = [
+            name for name in evaluations[0].metrics if all(name in e.metrics for e in evaluations)
+        ]
+
+        own_data = matcher.training_set in (settings.dataset.kind, settings.dataset.label.lower())
+        if own_data:
+            self.notes.append("The matcher was trained on this dataset, so results flatter it.")
+        flag = {"own_training_set": float(own_data)} if own_data else {}
+        result = CellResult(
+            **dict(settings.planned()),
+            simulated=dataset.simulated,
+            inputs=self.inputs.digest(settings),
+            metrics={
+                name: evaluation.combine([{**each.metrics[name], **flag} for each in evaluations])
+                for name in names
+            },
+            traits=self._traits(names),
+            curves=self.curves,
+            dropped=count_drops(split.drops),
+            notes=list(dict.fromkeys([*dataset.notes, *split.notes, *self.notes])),
+            provenance={
+                **versions(),
+                "device": self.device,
+                "matcher_sha256": matcher.weights_sha256,
+                "channel_order": matcher.channel_order,
+                "own_training_set": str(own_data).lower(),
+            },
+        )
+        return result, self._files(evaluations, split.drops)
+
+    def prepare(self, trial: Trial) -> Prepared:
+        """Embed a trial, and gather what its deciders may fit on."""
+        settings, source = self.settings, self._source_for(trial)
+        searches = self._searches(settings, source, trial)
+        subjects, training, labelled = trial.fitted_subjects(settings.protocol.labelled), None, None
+        if settings.protocol.labelled:
+            training, labelled = self._training(trial, searches, subjects)
+        unrecognisable, distortions = self.inputs.references(settings, source, trial)
+        unseen = np.full(len(subjects), settings.finetune.layers is None)
+        data = FitData(
+            searches.gallery,
+            subjects,
+            unseen,
+            settings.protocol.fpir,
+            settings.seed,
+            labelled,
+            unrecognisable=unrecognisable,
+            distortions=distortions,
+            trainer=settings.trainer,
+        )
+        return Prepared(searches, training, data)
+
+    def given_to(self, decider: Decider, data: FitData) -> FitData:
+        """What is there for the sake of one decider must not sway the others."""
+        if self.settings.checks_quality(decider):
+            return data
+        return replace(data.without_copies(), unrecognisable=None, distortions=None)
+
+    def _evaluate(self, trial: Trial) -> Evaluation:
+        settings, (searches, training, whole) = self.settings, self.prepare(trial)
+        shared = {}
+        if settings.protocol.measures_geometry:
+            shared = describe_geometry(searches.select(evaluation.has_face(trial)), settings.nac.k)
+
+        answers, metrics = {}, {}
+        self.fitted[trial.name] = {}
+        for name, decider in self.inputs.deciders(settings).items():
+            data = self.given_to(decider, whole)
+            if fitted := self._fit(name, decider, data):
+                self.fitted[trial.name][name] = fitted
+                answers[name] = evaluation.answer(fitted, trial, searches)
+                metrics[name] = evaluation.measure(answers[name], trial) | shared
+                metrics[name] |= {"threshold": fitted.threshold, "val_accuracy": None}
+                if training:
+                    metrics[name] |= evaluation.training_metrics(decider, fitted, data, training)
+                if answers[name].accepted is None:
+                    self.notes.append(f"{name} has no threshold: {self._why_no_threshold()}.")
+        return Evaluation(trial, answers, metrics, searches.ranks if training else None)
+
+    def _source_for(self, trial: Trial) -> VectorSource:
+        """The matcher as it is, or after tuning on this trial's gallery."""
+        settings, source = self.settings, self.inputs.source(self.settings)
+        if settings.finetune.layers is None:
+            return source
+        from osrank.training.tuning import tune
+
+        assert isinstance(source, CachedPhotos)
+        enrolled = trial.gallery_samples
+        crops, subjects = source.crops(enrolled), [sample.subject for sample in enrolled]
+        tuned = tune(
+            settings.matcher,
+            crops,
+            subjects,
+            settings.finetune,
+            settings.seed,
+            self.out / "tuned",
+            self.device,
+            self.tracker,
+            degraded=settings.tuning_conditions,
+            trainer=settings.trainer,
+        )
+        log.info("The tuned matcher is %s", tuned.delta)
+        self.curves |= tuned.curves
+        matcher = settings.matcher.changed(tuned=tuned.delta)
+        return self.inputs.source(settings.model_copy(update={"matcher": matcher}))
+
+    def _searches(self, settings: RunSettings, source: VectorSource, trial: Trial) -> Searches:
+        copies = self.inputs.copies(self.settings)
+        data = EmbeddingDataModule(
+            source, trial, settings.condition, copies, settings.seed, self.device
+        )
+        data.setup()
+        return data.searches
+
+    def _training(
+        self, trial: Trial, searches: Searches, subjects: Mask
+    ) -> tuple[Searches, TrainingSearches]:
+        """The trial's training searches, or those of the cell that it is to be trained on."""
+        # Another group, such as `all`, may train on subjects whom this one holds out.
+        barred = trial.held_out if self.settings.protocol.transfer[1] else ()
+        gallery = searches.gallery
+        if other := self.settings.trained_on:
+            (trial,) = self.inputs.split(other).trials
+            searches = self._searches(other, self.inputs.source(other), trial)
+        allowed = np.array([probe.subject not in barred for probe in trial.probes])
+        rows = np.flatnonzero(~trial.is_test & allowed[trial.probe] & evaluation.has_face(trial))
+        training = searches.select(rows)
+        blind = BlindSearches(
+            training, subjects if training.gallery.names == gallery.names else None
+        )
+        true_subject = training.probes.own[training.probe]
+        _, person = np.unique(
+            [trial.probes[at].subject for at in training.probe], return_inverse=True
+        )
+        cv_groups = rows if trial.splits_probes else person
+        return training, TrainingSearches(blind, training.mated, true_subject, cv_groups)
+
+    def _fit(self, name: str, decider: Decider, data: FitData) -> FittedDecider | None:
+        """None for a decider that was not asked for by name and that this gallery cannot train."""
+        try:
+            fitted = decider.fit(data)
+        except OsrankError as error:
+            if self.settings.decider or data.training:
+                raise
+            self.notes.append(f"{name} was left out: {error}.")
+            return None
+        self.curves |= fitted.scorer.curves
+        self.notes += fitted.notes
+        if caveat := decider.scorer.caveat(self.inputs.circumstances(self.settings)):
+            self.notes.append(f"{name} {caveat}.")
+        return fitted
+
+    def _why_no_threshold(self) -> str:
+        if self.settings.finetune.layers is None:
+            return "there are too few subjects for its target rate"
+        return "after tuning, no enrolled subject can stand in for a stranger"
+
+    def _traits(self, names: Sequence[str]) -> Traits:
+        protocol, deciders = self.settings.protocol, self.settings.deciders
+        return Traits(
+            labelled=protocol.labelled,
+            protocol_title=protocol.title or protocol.label,
+            headline="accuracy" if protocol.labelled else protocol.headline,
+            deciders={
+                name: DeciderTraits(
+                    title=deciders[name].title or name,
+                    description=deciders[name].description,
+                    tuned=(rule := deciders[name].rule(protocol.labelled)).tuned,
+                    settings=flattened(plain({"scorer": deciders[name].scorer, "threshold": rule})),
+                )
+                for name in names
+            },
+            paths=self.settings.path_keys(),
+        )
+
+    def _files(self, evaluations: Sequence[Evaluation], drops: Sequence[Drop]) -> dict[str, bytes]:
+        settings, first = self.settings, next(iter(self.fitted.values()))
+        config = settings.resolved() | {"deciders": {n: plain(settings.deciders[n]) for n in first}}
+        thresholds = (
+            (trial, name, *scope, None if math.isnan(value) else value)
+            for trial, deciders in self.fitted.items()
+            for name, fitted in deciders.items()
+            for scope, value in fitted.thresholds().items()
+        )
+        columns = ("trial", "decider", "condition", "group", "method", "threshold")
+        texts = {
+            store.CONFIG: yaml.safe_dump(config, sort_keys=False),
+            store.SEARCHES: evaluation.searches_csv(evaluations),
+            store.THRESHOLDS: csv_text(columns, thresholds),
+            store.DROPPED: csv_text(("kind", "name", "reason"), map(astuple, drops)),
+        }
+        files = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
+        state: State = {}
+        for name, fitted in reversed(first.items()):
+            files |= fitted.scorer.files
+            state[f"{name}/identity"] = np.array(digest(settings.deciders[name].identity()))
+            if fitted.portable:
+                state |= {f"{name}/{key}": value for key, value in fitted.state().items()}
+        np.savez(buffer := io.BytesIO(), allow_pickle=False, **state)
+        return files | {store.DECIDERS: buffer.getvalue()}
+
+
+def load_decider(
+    cell_folder: str | os.PathLike[str], name: str, config_dir: str | os.PathLike[str] | None = None
+) -> FittedDecider:
+    """A decider as a cell fitted it. Under several trials, it is the first one's.
+
+    One that holds for the cell's own gallery only is fitted again from the cell's data, since
+    results keep no face vectors.
+    """
+    folder, options = Path(cell_folder).expanduser(), Options.at(config_dir)
+    result = store.CellFolder(folder).load()
+    if result is None:
+        raise OsrankError(f"{folder} holds no finished cell; name a folder under OUT/cells")
+    if name not in result.metrics:
+        raise OsrankError(
+            f"{folder} has no decider {name}; choose from {', '.join(result.metrics)}"
+        )
+    if store.DECIDERS not in result.files:
+        raise OsrankError(f"{folder} was saved without its deciders; run the sweep again")
+    saved = read_yaml(folder / store.CONFIG)
+    decider = Decider.restore(saved["deciders"][name], options)
+    with np.load(folder / store.DECIDERS, allow_pickle=False) as arrays:
+        own = (key for key in arrays if key.startswith(f"{name}/"))
+        state = {key.removeprefix(f"{name}/"): arrays[key] for key in own}
+    changed = OsrankError(f"decider {name} or its data has changed since; run the sweep again")
+    if state.pop("identity") != digest(decider.identity()):
+        raise changed
+    if state:
+        return decider.rule(result.traits.labelled).resume(decider.scorer, None, state)
+
+    settings = RunSettings.restore(saved | {"deciders": {name: saved["deciders"][name]}}, options)
+    cell = Cell(settings, Inputs(), folder.parents[1])
+    trials = cell.inputs.split(settings).trials
+    fitted = [decider.fit(cell.given_to(decider, cell.prepare(trial).data)) for trial in trials]
+    again = evaluation.combine([{"threshold": each.threshold} for each in fitted])["threshold"]
+    if not math.isclose(again or 0, result.metrics[name]["threshold"] or 0, abs_tol=1e-4):
+        raise changed
+    return fitted[0]

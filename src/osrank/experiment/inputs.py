@@ -1,0 +1,214 @@
+"""A cell's data, networks and trials, opened once for all the cells that a process runs."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from itertools import compress
+from typing import Any, TypeVar
+
+from osrank.conditions import Condition
+from osrank.core.arrays import Vectors, unit
+from osrank.core.errors import OsrankError
+from osrank.core.hardware import resolve_device
+from osrank.core.hashing import digest, outside_code_digest
+from osrank.core.parts import plain
+from osrank.core.records import ORIGINAL, Dataset, Drop, Sample, count_drops
+from osrank.datasets import read_dataset
+from osrank.datasets.samples import is_duplicate, select_group
+from osrank.deciders import Circumstances, Decider
+from osrank.deciders.distortions import distorted_pictures, distortion_directions
+from osrank.deciders.quality_gate import unrecognisable_pictures
+from osrank.deciders.vetting import distortion_sources
+from osrank.embedding import CachedPhotos, VectorSource, open_source
+from osrank.embedding.sources import Screened
+from osrank.experiment.settings import RunSettings, cell_code
+from osrank.protocols import Population, Protocol, Split, Trial
+
+KEPT = 16  # of each sort; a paper's grid needs four matchers by four groups
+
+_Value = TypeVar("_Value")
+
+
+class Inputs:
+    def __init__(self) -> None:
+        self._kept: dict[str, dict[Hashable, Any]] = {}
+
+    def dataset(self, settings: RunSettings) -> Dataset:
+        return self._once("dataset", [settings.dataset], lambda: read_dataset(settings.dataset))
+
+    def samples(self, settings: RunSettings) -> list[Sample]:
+        """Those of the cell's group."""
+        select = partial(select_group, self.dataset(settings), settings.group)
+        return self._once("samples", [settings.dataset, settings.group], select)
+
+    def source(self, settings: RunSettings) -> VectorSource:
+        def open_it() -> VectorSource:
+            device = resolve_device(settings.device)
+            return open_source(self.dataset(settings), settings.matcher, settings.align, device)
+
+        return self._once("source", _source_key(settings), open_it)
+
+    def screened(self, settings: RunSettings) -> Screened:
+        key = [settings.dataset, settings.group, settings.align]
+        return self._once(
+            "screened", key, lambda: self.source(settings).screen(self.samples(settings))
+        )
+
+    def split(self, settings: RunSettings) -> Split:
+        """The trials, and all that is left out on the way to them."""
+        tuned_on = sorted(self.source(settings).matcher.tuned_subjects)
+        key = [settings.dataset, settings.group, settings.align, settings.protocol, settings.seed]
+        key += [settings.condition.photographed, tuned_on]
+        return self._once("split", key, partial(self._draw, settings))
+
+    def check_files(self, settings: RunSettings) -> None:
+        """The data and the weights can be read."""
+        self._once("files", _source_key(settings), self.source(settings).check)
+
+    def check(self, settings: RunSettings) -> None:
+        """The data holds what this cell asks of it. No image is opened."""
+        if layers := settings.finetune.layers:
+            settings.matcher.check_tunable(layers)
+            if settings.protocol.labelled:
+                raise OsrankError(
+                    "a matcher tuned on a subject cannot take them for a stranger, as "
+                    f"protocol={settings.protocol.label} would need; use protocol=fewshot, or tune "
+                    "on other people and pass matcher.tuned=FILE"
+                )
+        for cell in filter(None, [settings, settings.trained_on]):
+            condition = cell.condition
+            key = [cell.dataset, cell.group, cell.protocol]
+            samples = self.samples(cell)
+            if not self.source(cell).supports(condition):
+                asked = f"{condition.label} {condition.strength}".strip()
+                fix = (
+                    "give those photos that name in a manifest's `condition` column"
+                    if condition.photographed != ORIGINAL
+                    else "vectors cannot be degraded, so choose a condition that they hold, "
+                    "or use photos"
+                )
+                raise OsrankError(
+                    f"dataset={cell.dataset.label} has no probes under {asked}; {fix}"
+                )
+            self._once("protocol", key, partial(cell.protocol.check, samples))
+        self.deciders(settings)
+
+    def circumstances(self, settings: RunSettings) -> Circumstances:
+        source = self.source(settings)
+        return Circumstances(
+            labelled=settings.protocol.labelled,
+            gallery_sizes=settings.protocol.gallery_sizes,
+            tuned=settings.finetune.layers is not None,
+            fuses=source.matcher.style_width > 0,
+            copies=[name for name, each in settings.copies.items() if source.supports(each)],
+        )
+
+    def deciders(self, settings: RunSettings) -> dict[str, Decider]:
+        """Those that were named, or else all of the protocol's that the data allows."""
+        given = self.circumstances(settings)
+        for name in settings.decider:
+            if obstacle := settings.deciders[name].obstacle(given):
+                raise OsrankError(f"decider={name} {obstacle}")
+        return {
+            name: decider
+            for name, decider in settings.deciders.items()
+            if settings.decider or not (decider.obstacle(given) or decider.scorer.caveat(given))
+        }
+
+    def copies(self, settings: RunSettings) -> dict[str, Condition]:
+        """The conditions under which this cell enrols its gallery again, if any decider gains."""
+        given = self.circumstances(settings)
+        held = given.copies if self._checks_quality(settings) else ()
+        return {name: each for name, each in settings.copies.items() if name in held}
+
+    def references(
+        self, settings: RunSettings, source: VectorSource, trial: Trial
+    ) -> tuple[Vectors | None, Vectors | None]:
+        """Vectors of pictures of nobody and the directions of distortion, where they are wanted."""
+        if not (isinstance(source, CachedPhotos) and self._checks_quality(settings)):
+            return None, None
+        subjects = trial.fitted_subjects(settings.protocol.labelled)
+        images = [image for own in compress(trial.gallery, subjects) for image in own]
+        by_content = dict(zip(source.contents(images), images, strict=True))
+        chosen = distortion_sources((key, image.subject) for key, image in by_content.items())
+        pictures = distorted_pictures(list(source.crops([by_content[key] for key in chosen])))
+        unrecognisable = unit(source.embed_clean(unrecognisable_pictures()))
+        return unrecognisable, distortion_directions(source.embed_clean(pictures))
+
+    def _checks_quality(self, settings: RunSettings) -> bool:
+        return any(map(settings.checks_quality, self.deciders(settings).values()))
+
+    def digest(self, settings: RunSettings) -> str:
+        """Changes when the data, the weights or the code do."""
+        dataset = self.dataset(settings)
+        parts = [settings.protocol, *settings.conditions_used(), *settings.deciders.values()]
+        return digest(
+            [self.screened(cell).digest for cell in (settings, settings.trained_on) if cell],
+            self.source(settings).matcher.fingerprint,
+            [part.file_contents() for part in parts],
+            {name: sorted(templates) for name, templates in dataset.template_lists.items()},
+            count_drops(dataset.drops),
+            cell_code(),
+            outside_code_digest(settings.outside_modules),
+        )
+
+    def _draw(self, settings: RunSettings) -> Split:
+        dataset, screened = self.dataset(settings), self.screened(settings)
+        rejected = left_out(screened.drops, settings.protocol)
+        duplicates = {drop.name for drop in rejected if is_duplicate(drop)}
+        samples = [s for s in select_group(dataset, settings.group) if s.key not in duplicates]
+
+        # A network that was tuned on someone cannot be tested on them, even as a stranger.
+        seen = []
+        if tuned_on := self.source(settings).matcher.tuned_subjects:
+            seen = sorted(name for name in {s.subject for s in samples} if digest(name) in tuned_on)
+            samples = [sample for sample in samples if digest(sample.subject) not in tuned_on]
+
+        label = settings.condition.photographed
+        photographed = label != ORIGINAL and any(s.condition == label for s in dataset.samples)
+        keys = {sample.key for sample in dataset.samples} | {drop.name for drop in dataset.drops}
+        population = Population(
+            samples,
+            unusable=frozenset(drop.name for drop in rejected),
+            other_keys=frozenset(keys.difference(sample.key for sample in samples)),
+            probe_condition=label if photographed else ORIGINAL,
+            template_lists=dataset.template_lists,
+        )
+        split = settings.protocol.draw(population, settings.seed)
+        for trial in split.trials:
+            if fault := trial.fault(settings.protocol.labelled, settings.protocol.is_given):
+                raise OsrankError(f"protocol={settings.protocol.label} is faulty: {fault}")
+        tuning_drops = [Drop("subject", name, "the matcher was tuned on them") for name in seen]
+        drops = [*dataset.drops, *rejected, *tuning_drops, *split.drops]
+        notes = list(split.notes)
+        if settings.protocol.is_given and (
+            count := _enrolled_probes(split.trials, screened.copies)
+        ):
+            notes.append(
+                f"Probes that hold a copy of an enrolled photo: {count}. "
+                "They are kept, since the protocol lists them."
+            )
+        return Split(split.trials, drops, notes)
+
+    def _once(self, sort: str, settings: Sequence[object], make: Callable[[], _Value]) -> _Value:
+        kept, key = self._kept.setdefault(sort, {}), digest(*map(plain, settings))
+        value: _Value = kept.pop(key) if key in kept else make()
+        kept[key] = value
+        if len(kept) > KEPT:
+            del kept[next(iter(kept))]
+        return value
+
+
+def _source_key(settings: RunSettings) -> list[object]:
+    return [settings.dataset, settings.matcher, settings.align, settings.device]
+
+
+def left_out(drops: Sequence[Drop], protocol: Protocol) -> list[Drop]:
+    """Of the images that screening would drop, those that the protocol does not keep."""
+    return [drop for drop in drops if not (protocol.is_given and is_duplicate(drop))]
+
+
+def _enrolled_probes(trials: Sequence[Trial], copies: Sequence[frozenset[str]]) -> int:
+    enrolled = {sample.key for trial in trials for sample in trial.gallery_samples}
+    same = {key for keys in copies if keys & enrolled for key in keys}
+    probes = (probe for trial in trials for probe in trial.probes)
+    return len({probe.key for probe in probes if any(s.key in same for s in probe.samples)})

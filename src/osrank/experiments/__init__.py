@@ -1,1 +1,0 @@
-"""One sweep cell, from settings to saved results."""

@@ -1,1 +1,0 @@
-"""Few-shot fine-tuning of a matcher on a gallery (paper 2)."""

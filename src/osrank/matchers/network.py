@@ -1,0 +1,158 @@
+"""Runs any network over crops, with the same bits in each row however the work is split.
+
+A numerical library picks its kernels, and so its rounding, by batch size and thread count. On the
+CPU each crop therefore goes through the network alone and on one thread, and the cores work on
+different crops.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+
+from osrank.core.arrays import Pixels, Vectors, unit
+from osrank.core.errors import OsrankError
+from osrank.core.hardware import thread_budget
+
+GPU_BATCH = 64
+
+Forward = Callable[[Any], Vectors]
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Resize to a square, keep the central columns, order the channels and scale."""
+
+    size: int = 112
+    channel_order: str = "RGB"
+    mean: float = 127.5
+    std: float = 127.5
+    width: int | None = None  # for networks that take less than the whole square
+
+    def __call__(self, crops: Pixels) -> Vectors:
+        """Inputs (N, 3, size, width) from RGB crops (N, S, S, 3)."""
+        width = self.width or self.size
+        left = (self.size - width) // 2
+        step = -1 if self.channel_order == "BGR" else 1
+        inputs = np.empty((len(crops), 3, self.size, width), np.float32)
+        for planes, crop in zip(inputs, crops, strict=True):
+            planes[:] = self._resize(crop)[:, left : left + width, ::step].transpose(2, 0, 1)
+        inputs -= self.mean
+        inputs /= self.std
+        return inputs
+
+    def _resize(self, crop: Pixels) -> Pixels:
+        if crop.shape[:2] == (self.size, self.size):
+            return crop
+        method = cv2.INTER_AREA if len(crop) > self.size else cv2.INTER_LINEAR
+        return np.asarray(cv2.resize(crop, (self.size, self.size), interpolation=method), np.uint8)
+
+
+@dataclass(frozen=True)
+class MatcherInfo:
+    """Known without building the network, so that a fully cached run never builds it."""
+
+    name: str
+    fingerprint: str  # covers the weights and every setting that changes a vector
+    weights_sha256: str = ""
+    channel_order: str = ""
+    crop: Literal["template", "box"] = "template"  # what it was trained on
+    training_set: str = ""  # a dataset's kind where osrank reads it, e.g. "casia"
+    style_width: int = 0  # CAFace: columns that `embed` appends to each vector
+    code: str = ""  # a digest of the source of a user's own matcher
+    tuned_subjects: frozenset[str] = frozenset()  # `digest(name)` of each subject tuned on
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A network that is ready to run, in ONNX Runtime or PyTorch."""
+
+    preprocessing: Callable[[Pixels], Any]
+    forward: Forward  # from preprocessed crops to raw vectors
+    batch: int = 1  # the most crops that `forward` is given at once
+    fuse: Forward | None = None
+
+
+def one_at_a_time(forward: Forward) -> Forward:
+    """Let one batch at a time onto the GPU, while other threads prepare the next."""
+    lock = threading.Lock()
+
+    def queued(inputs: Vectors) -> Vectors:
+        with lock:
+            return forward(inputs)
+
+    return queued
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Shared by all matchers and callers. A forked process has no threads, so it gets its own."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="matcher")
+
+
+def workers() -> ThreadPoolExecutor:
+    return _pool(thread_budget(), os.getpid())
+
+
+class Network:
+    """A loaded matcher, which turns face crops into vectors. It is built on first use."""
+
+    def __init__(
+        self, info: MatcherInfo, build: Callable[[], Engine], mirror: bool = False
+    ) -> None:
+        self.info = info
+        self._build = build
+        self._mirror = mirror
+        self._lock = threading.Lock()
+        self._built: Engine | None = None
+
+    def check(self) -> None:
+        """Build the network and try it, so that bad weights fail before any long work."""
+        self.embed(np.random.default_rng(0).integers(256, size=(1, 112, 112, 3), dtype=np.uint8))
+
+    def embed(self, crops: Pixels) -> Vectors:
+        """Unnormalised vectors of RGB crops (N, S, S, 3) of any size S, with any style columns."""
+        if crops.dtype != np.uint8 or crops.ndim != 4 or crops.shape[3] != 3:
+            raise ValueError(f"crops must be uint8 (N, S, S, 3), not {crops.dtype} {crops.shape}")
+        if not len(crops):  # only a run tells how wide the vectors are
+            return self.embed(np.zeros((1, 112, 112, 3), np.uint8))[:0]
+        engine = self.build()
+        batches = [crops[at : at + engine.batch] for at in range(0, len(crops), engine.batch)]
+        vectors = np.concatenate(list(workers().map(partial(self._run, engine), batches)))
+        if not np.isfinite(vectors).all():
+            raise OsrankError(
+                f"matcher {self.info.name} gave NaN or infinite values; check that its weights "
+                "are undamaged, that the scaling suits them, and that half precision is off"
+            )
+        return vectors
+
+    def fuse(self, rows: Vectors) -> Vectors:
+        """CAFace's one unit vector for a subject, from the rows that `embed` gave their images."""
+        if len(rows) == 1:  # the authors skip fusion too
+            return unit(rows[0, : -self.info.style_width])
+        fuse = self.build().fuse
+        assert fuse is not None
+        return unit(workers().submit(fuse, rows).result())
+
+    def build(self) -> Engine:
+        with self._lock:
+            self._built = self._built or self._build()
+            return self._built
+
+    def _run(self, engine: Engine, crops: Pixels) -> Vectors:
+        inputs = engine.preprocessing(crops)
+        vectors = engine.forward(inputs)
+        if vectors.ndim != 2 or len(vectors) != len(crops):
+            raise OsrankError(
+                f"matcher {self.info.name} gave shape {vectors.shape} for {len(crops)} crops; "
+                "it must give one vector for each"
+            )
+        if not self._mirror:
+            return vectors
+        return (vectors + engine.forward(inputs[..., ::-1].copy())) / np.float32(2)

@@ -1,0 +1,97 @@
+"""What a protocol is."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from osrank.core.hashing import derive_seed
+from osrank.core.parts import IN_CONF, Part, Rate
+from osrank.core.records import Sample
+from osrank.protocols.trial import Population, Split, lowest, require_subjects
+
+
+class Protocol(Part):
+    """Subclass this and write `draw`."""
+
+    config_group = common = "protocol"
+    title: ClassVar[str] = ""  # for the report; its name if this is empty
+    # Whether some searches are for training. Otherwise thresholds come from the gallery alone.
+    labelled: ClassVar[bool] = False
+    headline: ClassVar[Literal["accuracy", "fnir", "dir"]] = "fnir"  # what leads the report
+    measures_geometry: ClassVar[bool] = False  # adds Park et al.'s cluster metrics to the results
+    # Those that a cell evaluates, where the data allows, unless others are named.
+    deciders: ClassVar[tuple[str, ...]] = (
+        "rank_mlp",
+        "max_score",
+        "fusion",
+        "caface",
+        "nac",
+        "adapted",
+    )
+
+    fpir: Rate = IN_CONF
+
+    @abstractmethod
+    def draw(self, population: Population, seed: int) -> Split:
+        """The trials, which must follow from these two alone, and all who are left out."""
+
+    def check(self, samples: Sequence[Sample]) -> None:
+        """Refuse data that plainly cannot serve, before any photo is opened."""
+
+    @property
+    def is_given(self) -> bool:
+        """Whether lists say who is enrolled and searched for. They are followed to the letter."""
+        return False
+
+    @property
+    def images_needed(self) -> int:
+        """The images that a subject must have to be enrolled."""
+        return 1
+
+    @property
+    def gallery_sizes(self) -> range | None:
+        """How many vectors a subject may be enrolled with; None if only `draw` can tell."""
+        return None
+
+    @property
+    def transfer(self) -> tuple[str | None, str | None]:
+        """The condition and the group of the training searches, where they are not the cell's."""
+        return None, None
+
+
+class Enrolling(Protocol):
+    """What the protocols that draw their own gallery share."""
+
+    common = "enrolment"
+
+    enrolled: int = Field(default=IN_CONF, ge=1)
+    min_images: int | None = Field(default=IN_CONF, ge=2)
+    uneven: bool = IN_CONF
+
+    @property
+    def images_needed(self) -> int:
+        return max(self.enrolled + 1, self.min_images or 0)
+
+    @property
+    def gallery_sizes(self) -> range:
+        return range(1 if self.uneven else self.enrolled, self.enrolled + 1)
+
+    def check(self, samples: Sequence[Sample]) -> None:
+        sizes = Counter(sample.subject for sample in samples).values()
+        self.require_eligible(sum(size >= self.images_needed for size in sizes))
+
+    def choose_enrolled(self, images: Sequence[Sample], seed: int) -> list[Sample]:
+        """Which of one subject's images to enrol. No other subject has a say in it."""
+        subject, count = images[0].subject, self.enrolled
+        if self.uneven:
+            count = 1 + derive_seed(seed, "size", subject) % count
+        return lowest(images, count, lambda at: derive_seed(seed, "enrol", subject, at))
+
+    def require_eligible(self, count: int) -> None:
+        """Refuse too few subjects with enough images, naming the setting that asks for them."""
+        setting = "min_images" if self.images_needed == self.min_images else "enrolled"
+        fix = f"add photos, choose a larger group or lower protocol.{setting}"
+        require_subjects(count, f"have {self.images_needed} usable images or more", fix)

@@ -1,0 +1,1 @@
+"""From Hydra overrides to a finished sweep. No other package imports Hydra or OmegaConf."""
