@@ -1,4 +1,5 @@
 import io
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -10,6 +11,7 @@ from scipy import ndimage
 
 from osrank.conditions import (
     Blur,
+    Condition,
     Downsample,
     Jpeg,
     Motion,
@@ -18,6 +20,7 @@ from osrank.conditions import (
     condition_named,
 )
 from osrank.conditions.damage import line_kernel
+from osrank.core.options import BUILT_IN
 
 NOISE = np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8)
 NOISE.flags.writeable = False
@@ -97,3 +100,14 @@ def test_names_and_strengths():
     assert condition_named("sunglasses").photographed == "sunglasses"
     assert Downsample().strength == "size=28 antialias=true"
     assert not Blur(sigma=3).has_default_strength
+
+
+def test_a_chain_is_known_by_the_settings_of_its_steps():
+    usual, mild = Condition.option("blur+jpeg"), Condition.option("blur+jpeg", blur={"sigma": 2})
+    assert mild.identity() != usual.identity()
+    assert mild.strength == f"blur.sigma=2 jpeg.quality={Jpeg().quality}"
+    assert (usual.has_default_strength, mild.has_default_strength) == (True, False)
+    restored = Condition.restore(mild.settings(), BUILT_IN)
+    for copy in (restored, mild.anchored(), pickle.loads(pickle.dumps(mild))):
+        assert copy == mild
+        assert copy.steps == [Blur(sigma=2), Jpeg()]

@@ -1,6 +1,6 @@
 """What a condition is, and the conditions that are made of other things."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any, Self
 
 import cv2
@@ -131,6 +131,15 @@ class Chain(Condition):
         if len({step.photographed for step in self.steps} - {ORIGINAL}) > 1:
             raise ValueError("a photo is taken under one condition only; leave the others out")
         return self
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """The steps are settings too, though pydantic keeps them apart from the fields."""
+        yield from super().__iter__()
+        yield from (self.model_extra or {}).items()
+
+    @property
+    def has_default_strength(self) -> bool:
+        return all(step.has_default_strength for step in self.steps)
 
     @property
     def steps(self) -> list[Condition]:
