@@ -28,6 +28,11 @@ def test_a_file_is_fetched_again_only_if_it_is_wrong(server, tmp_path):
     assert asked == ["/model"]
 
 
+def test_a_file_address_is_copied(tmp_path):
+    address = write(tmp_path / "mirror" / "model", CONTENT).as_uri()
+    assert download(address, SHA256, tmp_path / "cache" / "model").read_bytes() == CONTENT
+
+
 @pytest.mark.parametrize(
     ("name", "sha256", "limit", "message"),
     [("model", "0" * 64, 99, "SHA-256"), ("gone", SHA256, 99, "404"), ("model", SHA256, 3, "over")],

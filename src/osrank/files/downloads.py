@@ -1,6 +1,5 @@
 """Downloads that are checked by hash before anything reads them."""
 
-import hashlib
 from pathlib import Path
 
 from osrank.core.errors import OsrankError
@@ -17,7 +16,8 @@ def download(url: str, sha256: str, destination: Path) -> Path:
     if destination.is_file() and file_digest(destination) == sha256:
         return destination
     with replacing(destination, private=True) as draft:
-        if _fetch(url, draft) != sha256:
+        _fetch(url, draft)
+        if file_digest(draft) != sha256:
             raise OsrankError(
                 f"the download from {url} does not have the expected SHA-256; "
                 f"try again, or put the right file at {destination}"
@@ -47,15 +47,13 @@ def hub_file(repo: str, filename: str, sha256: str | None = None) -> Path:
     return path
 
 
-def _fetch(url: str, target: Path) -> str:
-    """Write the response to `target`, and return its SHA-256."""
+def _fetch(url: str, target: Path) -> None:
     from http.client import HTTPException
     from urllib.request import urlopen
 
-    content = hashlib.sha256()
     try:
         with urlopen(url, timeout=_TIMEOUT_SECONDS) as response, target.open("wb") as file:
-            size = response.length or 0
+            size = getattr(response, "length", None) or 0  # only HTTP responses have one
             with progress("downloading", size, unit="B") as bar:
                 while chunk := response.read(2**20):
                     if max(size, file.tell()) > MAX_DOWNLOAD_BYTES:
@@ -63,10 +61,8 @@ def _fetch(url: str, target: Path) -> str:
                             f"{url} is over {MAX_DOWNLOAD_BYTES >> 30} GiB; check the address"
                         )
                     file.write(chunk)
-                    content.update(chunk)
                     bar.update(len(chunk))
     except (OSError, HTTPException, ValueError) as error:
         raise OsrankError(
             f"cannot download {url} ({error}); check the connection and the free disk space"
         ) from error
-    return content.hexdigest()
