@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from osrank.core.errors import OsrankError
-from osrank.files.dates import read_dates
-from osrank.files.numbers import read_numbers
+from osrank.files.cells import read_dates, read_numbers
 from osrank.files.rows import MAX_ROW_LENGTH
 from osrank.files.tables import Table, read_table, read_table_or_list
 from tests.datasets.layouts import write

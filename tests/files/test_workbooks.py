@@ -5,7 +5,7 @@ import pytest
 
 from osrank.core.errors import OsrankError
 from osrank.core.records import Sample
-from osrank.files.dates import read_dates
+from osrank.files.cells import read_dates
 from osrank.files.tables import read_table, read_table_or_list
 from osrank.protocols.openset import read_roles
 from osrank.protocols.trial import Population

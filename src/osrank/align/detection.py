@@ -83,7 +83,7 @@ class Search:
         return sorted({round(face.turn / 90) % 4 for face in self._faces} - {0})
 
     def _other_scales(self, found: list[Face], choose: Choose | None) -> list[float]:
-        """Those that may show a wanted face that is too large or too small for the usual scale."""
+        """Scales that may show a wanted face that is too large or too small for the usual one."""
         if not found:
             return [scale for scale in (self._near, self._far) if scale != self._usual]
         scales = []
@@ -100,7 +100,7 @@ class Search:
         return choose([*found, missed]) is missed and not any(map(missed.overlaps, found))
 
     def _collect(self, scale: float, quarters: int) -> None:
-        """The first upright scan to show faces is taken at its word. Any other must be sure."""
+        """Add a scan's faces: above the threshold in the first upright scan, else sure ones."""
         first = not self._faces and not quarters
         for seen in self._scan(scale, quarters):
             accepted = first and seen.score >= self._threshold

@@ -149,10 +149,8 @@ def _shrink_first(image: Pixels, matrix: Floats, scale: float) -> tuple[Pixels, 
     corners = np.array([[x, y, 1] for x in (-2, CROP + 2) for y in (-2, CROP + 2)])
     covered = corners @ cv2.invertAffineTransform(matrix).T
     part, origin = region(image, covered.min(axis=0), covered.max(axis=0))
-    small, step = rescale(part, scale)
-    back = np.diag([*step, 1.0])
-    back[:2, 2] = origin + (step - 1) / 2
-    return small, matrix @ back
+    view = View.of(part, scale, origin)
+    return view.pixels, matrix @ np.vstack([view.to_photo, (0, 0, 1)])
 
 
 def cut_box(image: Pixels, face: Face, margin: float) -> Pixels:

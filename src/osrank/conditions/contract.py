@@ -80,14 +80,18 @@ class Condition(Part):
         return condition
 
 
-class Original(Condition):
-    """The face as photographed."""
-
-    kind: str = "original"
+class Deterministic(Condition):
+    """A condition that gives the same pixels for every seed."""
 
     @property
     def is_random(self) -> bool:
         return False
+
+
+class Original(Deterministic):
+    """The face as photographed."""
+
+    kind: str = "original"
 
     @property
     def changes_pixels(self) -> bool:

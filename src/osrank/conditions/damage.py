@@ -7,18 +7,12 @@ import numpy as np
 from PIL import Image
 from pydantic import Field
 
-from osrank.conditions.contract import SIDE, Condition
+from osrank.conditions.contract import SIDE, Condition, Deterministic
 from osrank.core.arrays import Pixels, Vectors
 from osrank.core.parts import IN_CONF
 
 
-class _Exact(Condition):
-    @property
-    def is_random(self) -> bool:
-        return False
-
-
-class Blur(_Exact):
+class Blur(Deterministic):
     """Gaussian blur, cut off at four sigma."""
 
     kind: str = "blur"
@@ -31,7 +25,7 @@ class Blur(_Exact):
         return np.asarray(cv2.sepFilter2D(crop, -1, kernel, kernel), np.uint8)
 
 
-class Downsample(_Exact):
+class Downsample(Deterministic):
     """Bicubic reduction to `size` x `size`, and bicubic enlargement back."""
 
     kind: str = "downsample"
@@ -51,7 +45,7 @@ class Downsample(_Exact):
         return np.array(enlarged.resize((SIDE, SIDE), Image.Resampling.NEAREST))
 
 
-class Jpeg(_Exact):
+class Jpeg(Deterministic):
     """JPEG compression."""
 
     kind: str = "jpeg"

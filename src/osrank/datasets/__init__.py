@@ -5,7 +5,7 @@ from osrank.datasets.casia import Casia
 from osrank.datasets.ijbc import Ijbc
 from osrank.datasets.lfw import Lfw
 from osrank.datasets.morph import Morph
-from osrank.datasets.own_photos import Folders, Manifest
+from osrank.datasets.photos import Folders, Manifest
 from osrank.datasets.samples import arrange
 from osrank.datasets.saved import Embeddings
 from osrank.datasets.settings import Reader, Source, read_dataset

@@ -7,8 +7,7 @@ from typing import BinaryIO
 
 from osrank.core.errors import OsrankError, UnusableImageError
 from osrank.core.records import Dataset, Drop, Sample
-from osrank.datasets.own_photos import read_folders
-from osrank.datasets.photos import Photos
+from osrank.datasets.photos import Photos, read_folders
 from osrank.datasets.samples import arrange
 from osrank.files.images import file_stamp
 from osrank.files.rows import read_plain_rows

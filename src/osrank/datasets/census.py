@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
 
 from osrank.core.errors import UnusableImageError
@@ -23,12 +24,10 @@ def usable_samples(dataset: Dataset, samples: Sequence[Sample]) -> tuple[list[Sa
         return list(samples), []
     readable, digests, drops = [], [], []
     with ThreadPoolExecutor(thread_budget()) as pool, progress("reading", len(samples)) as bar:
+        each = map if dataset.vectors else pool.map
         for start in range(0, len(samples), _BATCH):
             batch = samples[start : start + _BATCH]
-            each = map if dataset.vectors else pool.map
-            for sample, found in zip(
-                batch, each(lambda s: _digest(dataset, s), batch), strict=True
-            ):
+            for sample, found in zip(batch, each(partial(_digest, dataset), batch), strict=True):
                 if isinstance(found, Drop):
                     drops.append(found)
                 else:

@@ -10,10 +10,10 @@ from osrank.datasets.labels import POINTS, Role, clean_paths, read_landmarks
 from osrank.datasets.photos import with_files_found
 from osrank.datasets.samples import BY_NAME, arrange
 from osrank.datasets.settings import Reader
+from osrank.files.cells import plain_id
 from osrank.files.discovery import require_folder
 from osrank.files.images import FileImage
 from osrank.files.names import parent_name
-from osrank.files.numbers import plain_id
 from osrank.files.tables import read_table, read_table_or_list
 
 LISTS = {

@@ -14,9 +14,8 @@ from osrank.core.errors import OsrankError
 from osrank.core.records import ORIGINAL, Dataset, Drop, ImageSource, Sample
 from osrank.datasets.samples import BY_NAME, arrange, group_name
 from osrank.datasets.settings import Point
-from osrank.files.dates import read_dates
+from osrank.files.cells import is_missing, parse_numbers, plain_id, read_dates, read_numbers
 from osrank.files.names import as_key
-from osrank.files.numbers import is_missing, parse_numbers, plain_id, read_numbers
 from osrank.files.tables import Table
 
 POINTS: tuple[str, ...] = get_args(Point)
@@ -40,7 +39,7 @@ def labelled_dataset(
     groups = _coded(table, "group", lambda cell: "" if is_missing(cell) else group_name(cell))
     conditions = _coded(table, "condition", lambda c: ORIGINAL if is_missing(c) else group_name(c))
     roles = _coded(table, "role", lambda cell: _role(table, cell))
-    moments = read_dates(table, "date", date_order) if "date" in table else [None] * len(table)
+    moments = read_dates(table, "date", date_order)
     landmarks = read_landmarks(table)
     ages, note = _ages(table, moments)
     samples, drops, rows = [], [], []
@@ -128,7 +127,7 @@ def _role(table: Table, cell: str) -> Role:
 
 def _ages(table: Table, moments: Sequence[datetime | None]) -> tuple[list[Any] | None, str]:
     """What orders a subject's samples, and a note that says so."""
-    order = read_numbers(table, "order") if "order" in table else np.full(len(table), np.nan)
+    order = read_numbers(table, "order")
     undated = sum(moment is None for moment in moments)
     if undated == len(table) and np.isnan(order).all():
         return None, BY_NAME

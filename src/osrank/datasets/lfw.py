@@ -11,8 +11,7 @@ from osrank.core.errors import OsrankError
 from osrank.core.hardware import cache_folder
 from osrank.core.parts import IN_CONF
 from osrank.core.records import Dataset
-from osrank.datasets.own_photos import read_folders
-from osrank.datasets.photos import Photos
+from osrank.datasets.photos import Photos, read_folders
 from osrank.files.downloads import download
 
 MAX_UNPACKED_BYTES = 8 * 2**30  # LFW takes 0.2 GiB

@@ -9,16 +9,14 @@ from osrank.core.errors import OsrankError
 from osrank.core.parts import IN_CONF
 from osrank.core.records import Dataset, Drop, Sample
 from osrank.datasets.labels import clean_paths
-from osrank.datasets.own_photos import images_at
-from osrank.datasets.photos import NameIndex, Photos, path_of, relocated
+from osrank.datasets.photos import NameIndex, Photos, images_at, path_of, relocated
 from osrank.datasets.samples import arrange, relative_keys
 from osrank.datasets.settings import DateOrder
-from osrank.files.dates import read_dates
+from osrank.files.cells import is_missing, plain_id, read_dates, read_numbers
 from osrank.files.discovery import FileLocator, is_litter, list_files, require_folder
 from osrank.files.names import base_name
-from osrank.files.numbers import is_missing, plain_id, read_numbers
-from osrank.files.tables import Table, find_headers, read_table
-from osrank.files.workbooks import is_workbook
+from osrank.files.rows import is_workbook
+from osrank.files.tables import find_headers, read_table
 
 _REQUIRED = ("id_num", "doa", "race", "gender", "photo")
 _RACES = {"b": "aa", "black": "aa", "w": "c", "white": "c"}
@@ -38,7 +36,7 @@ class Morph(Photos):
         paths = clean_paths(table["photo"])
         keys, images = relative_keys(paths), images_at(paths, table.path.parent)
         moments = read_dates(table, "doa", self.date_order, witnesses=table.get("dob"))
-        pictures = _picture_numbers(table)
+        pictures = np.nan_to_num(read_numbers(table, "picture_num"), nan=-1).tolist()
         groups = map(_group, table["race"], table["gender"])
         samples, ages, drops = [], [], []
         for row, (number, group) in enumerate(zip(table["id_num"], groups, strict=True)):
@@ -88,13 +86,6 @@ def _find_table(root: Path) -> Path:
         found = " and ".join(sorted(file.name for file in files)) or "no MORPH table"
         raise OsrankError(f"{root} holds {found}; name the table with dataset.table=FILE")
     return files[0]
-
-
-def _picture_numbers(table: Table) -> list[float]:
-    if "picture_num" not in table:
-        return [0] * len(table)
-    numbers: list[float] = np.nan_to_num(read_numbers(table, "picture_num"), nan=-1).tolist()
-    return numbers
 
 
 def _group(race: str, gender: str) -> str:

@@ -3,7 +3,7 @@
 import io
 import pickle
 import pickletools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,10 @@ from osrank.core.arrays import Ints, Mask
 from osrank.core.errors import OsrankError
 from osrank.core.records import Sample
 from osrank.datasets.lfw import Lfw
+from osrank.files.cells import plain_id
 from osrank.files.discovery import require_file, without_extension
 from osrank.files.images import BytesImage, decode_image
 from osrank.files.names import as_key, base_name
-from osrank.files.numbers import plain_id
 from osrank.files.rows import Row, read_plain_rows
 
 FOLDS = 10  # where the file does not say
@@ -117,19 +117,13 @@ def _photo_id(sample: Sample) -> tuple[str, str]:
     return sample.subject, plain_id(without_extension(base_name(sample.key)).rpartition("_")[2])
 
 
-@dataclass(frozen=True, slots=True)
-class SwappedImage:
+class SwappedImage(BytesImage):
     """An encoded image whose red and blue were exchanged; it reads as the true one."""
-
-    data: bytes = field(repr=False)
 
     def read(self) -> bytes:
         encoded = io.BytesIO()
         Image.fromarray(decode_image(self.data)[..., ::-1]).save(encoded, "BMP")
         return encoded.getvalue()
-
-    def stamp(self) -> None:
-        return None
 
 
 def read_pair_archive(path: Path) -> tuple[list[bytes], Mask]:
@@ -191,13 +185,13 @@ def _scalar(_dtype: _Dtype, content: bytes) -> int:
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        stand_ins = {
+        harmless = {
             ("_codecs", "encode"): _latin1,
             ("numpy", "dtype"): _Dtype,
             ("numpy", "scalar"): _scalar,
             **{("numpy", array): _Array for array in ("ndarray", "_reconstruct", "_frombuffer")},
         }
-        found = stand_ins.get((module.partition(".")[0], name))
+        found = harmless.get((module.partition(".")[0], name))
         if found is None:
             raise pickle.UnpicklingError(f"it would run {module}.{name}")
         return found

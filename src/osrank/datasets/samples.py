@@ -53,7 +53,13 @@ def arrange(
 
 
 def _one_group_each(samples: list[Sample]) -> tuple[list[Sample], list[Drop], list[str]]:
-    groups = majority_groups((sample.subject, sample.group) for sample in samples if sample.group)
+    """Give each subject the group that most of their samples have, and drop those with a tie."""
+    votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for (subject, voted), count in Counter(
+        (s.subject, s.group) for s in samples if s.group
+    ).items():
+        votes[subject][voted] = count
+    groups = {subject: _majority(counted) for subject, counted in votes.items()}
     if not groups:
         return samples, [], []
     kept, outvoted = [], set()
@@ -72,6 +78,12 @@ def _one_group_each(samples: list[Sample]) -> tuple[list[Sample], list[Drop], li
     ]
     note = f"Subjects whose rows disagree on the group, where the majority won: {len(outvoted)}."
     return kept, ties, [note] if outvoted else []
+
+
+def _majority(votes: Counter[str]) -> str | None:
+    """The commonest, or None for a tie."""
+    (group, most), *runner_up = votes.most_common(2)
+    return None if runner_up and runner_up[0][1] == most else group
 
 
 def relative_keys(paths: Sequence[str], subjects: Iterable[str] = ()) -> list[str]:
@@ -110,19 +122,6 @@ def select_group(dataset: Dataset, group: str) -> list[Sample]:
 def group_name(text: str) -> str:
     """One spelling for a group's code."""
     return " ".join(unicodedata.normalize("NFKC", text).lower().split()).rstrip(".")
-
-
-def majority_groups(labels: Iterable[tuple[str, str]]) -> dict[str, str | None]:
-    """Each subject's commonest group among (subject, group) pairs, or None for a tie."""
-    votes: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
-    for (subject, group), count in Counter(labels).items():
-        if group:
-            votes[subject].append((count, group))
-    winners: dict[str, str | None] = {}
-    for subject, counted in votes.items():
-        (most, group), *others = sorted(counted, reverse=True)
-        winners[subject] = None if others and others[0][0] == most else group
-    return winners
 
 
 def is_duplicate(drop: Drop) -> bool:

@@ -27,9 +27,9 @@ from osrank.datasets.vector_files import (
     stacked,
     with_flip,
 )
+from osrank.files.cells import plain_id
 from osrank.files.discovery import IMAGE_SUFFIXES, is_litter, list_files, without_extension
 from osrank.files.names import parent_name
-from osrank.files.numbers import plain_id
 from osrank.files.rows import likely_split, read_plain_rows
 from osrank.files.tables import Table, find_headers, read_table, table_of
 
@@ -47,59 +47,55 @@ class Embeddings(Reader):
     subject_from: SubjectRule = IN_CONF
     date_order: DateOrder = IN_CONF
 
-    def read(self) -> Dataset:
-        return read_saved(self)
-
-
-def read_saved(settings: Embeddings, subject: str | None = None) -> Dataset:
-    """Vectors stay as long as they were saved. `subject` stands in for any labels of subjects."""
-    files, drops = _read_conditions(settings)
-    clean = files[ORIGINAL]
-    if settings.labels and settings.labels.is_dir():
-        dataset, rows = read_meta(settings.labels, settings.label)
-        if rows != len(clean.vectors):
-            raise OsrankError(
-                f"{settings.path} has {len(clean.vectors):,} vectors but {settings.labels} lists "
-                f"{rows:,} faces; save one vector for each, in that order"
-            )
-        keys = [f"row {row + 1}" for row in range(rows)]
-    else:
-        labels = with_label_file(clean.labels, settings.labels, settings.subject_from)
-        keys, subjects = keys_and_subjects(labels, settings.subject_from, subject)
-        dataset = labelled_dataset(settings.label, labels, keys, subjects, settings.date_order)
-    vectors, absent = {}, np.zeros(len(keys), bool)
-    for condition, file in files.items():
-        rows_there = _same_rows(file, clean)
-        vectors[condition] = file.vectors[rows_there]
-        absent |= file.absent[rows_there]
-        _require_usable(vectors[condition], file.absent[rows_there], file.labels.path, keys)
-    drops += [Drop("image", s.key, "no face found") for s in dataset.samples if absent[s.row]]
-    return replace(
-        dataset,
-        samples=[sample for sample in dataset.samples if not absent[sample.row]],
-        drops=[*dataset.drops, *drops],
-        notes=[*dataset.notes, *clean.notes],
-        vectors=vectors,
-    )
-
-
-def _read_conditions(settings: Embeddings) -> tuple[dict[str, VectorFile], list[Drop]]:
-    path = settings.path
-    if not path.is_dir():
-        return {ORIGINAL: read_vector_file(path, settings.array, settings.add_flipped)}, []
-    archives = sorted(f for f in path.glob("*.[nN][pP][zZ]") if not is_litter(f.name))
-    if not archives:
-        file, drops = _read_file_per_image(path, settings.add_flipped)
-        return {ORIGINAL: file}, drops
-    conditions = {archive.stem.lower(): archive for archive in archives}
-    if ORIGINAL not in conditions:
-        raise OsrankError(
-            f"{path} has no {ORIGINAL}.npz; name each file after its condition, or give one file"
+    def read(self, subject: str | None = None) -> Dataset:
+        """Vectors stay as long as they were saved. `subject` replaces any labels of subjects."""
+        files, drops = self._read_conditions()
+        clean = files[ORIGINAL]
+        if self.labels and self.labels.is_dir():
+            dataset, rows = read_meta(self.labels, self.label)
+            if rows != len(clean.vectors):
+                raise OsrankError(
+                    f"{self.path} has {len(clean.vectors):,} vectors but {self.labels} lists "
+                    f"{rows:,} faces; save one vector for each, in that order"
+                )
+            keys = [f"row {row + 1}" for row in range(rows)]
+        else:
+            labels = with_label_file(clean.labels, self.labels, self.subject_from)
+            keys, subjects = keys_and_subjects(labels, self.subject_from, subject)
+            dataset = labelled_dataset(self.label, labels, keys, subjects, self.date_order)
+        vectors, absent = {}, np.zeros(len(keys), bool)
+        for condition, file in files.items():
+            order = _same_rows(file, clean)
+            vectors[condition] = file.vectors[order]
+            absent |= file.absent[order]
+            _require_usable(vectors[condition], file.absent[order], file.labels.path, keys)
+        drops += [Drop("image", s.key, "no face found") for s in dataset.samples if absent[s.row]]
+        return replace(
+            dataset,
+            samples=[sample for sample in dataset.samples if not absent[sample.row]],
+            drops=[*dataset.drops, *drops],
+            notes=[*dataset.notes, *clean.notes],
+            vectors=vectors,
         )
-    return {
-        condition: read_vector_file(archive, settings.array, settings.add_flipped)
-        for condition, archive in ({ORIGINAL: conditions[ORIGINAL]} | conditions).items()
-    }, []
+
+    def _read_conditions(self) -> tuple[dict[str, VectorFile], list[Drop]]:
+        path = self.path
+        if not path.is_dir():
+            return {ORIGINAL: read_vector_file(path, self.array, self.add_flipped)}, []
+        archives = sorted(f for f in path.glob("*.[nN][pP][zZ]") if not is_litter(f.name))
+        if not archives:
+            file, drops = _read_file_per_image(path, self.add_flipped)
+            return {ORIGINAL: file}, drops
+        conditions = {archive.stem.lower(): archive for archive in archives}
+        if ORIGINAL not in conditions:
+            raise OsrankError(
+                f"{path} has no {ORIGINAL}.npz; "
+                "name each file after its condition, or give one file"
+            )
+        return {
+            condition: read_vector_file(archive, self.array, self.add_flipped)
+            for condition, archive in ({ORIGINAL: conditions[ORIGINAL]} | conditions).items()
+        }, []
 
 
 def _read_file_per_image(folder: Path, add_flipped: bool) -> tuple[VectorFile, list[Drop]]:
@@ -149,17 +145,17 @@ def _require_usable(vectors: Vectors, absent: np.ndarray, path: Path, keys: list
 
 def with_label_file(own: Table, path: Path | None, rule: SubjectRule) -> Table:
     """A file's own labels, completed from `path` or else from a list of the same name."""
-    own = _settle_name(own)
+    own = _as_path_or_subject(own)
     if path is None and not {"key", "path", "subject"} & set(own.columns):
         beside = (own.path.with_suffix(suffix) for suffix in (".txt", ".csv", ".lst", ".xlsx"))
         path = next((file for file in beside if file != own.path and file.is_file()), None)
         if path is None and UNNAMED in own:
-            return _settle_name(replace(own, columns={**own.columns, "name": own[UNNAMED]}))
+            return _as_path_or_subject(replace(own, columns={**own.columns, "name": own[UNNAMED]}))
     if path is None:
         return own
-    given = _settle_name(read_label_list(path))
-    names = _names(own)
-    if names is not None and _names(given) is not None:
+    given = _as_path_or_subject(read_label_list(path))
+    names = _paths(own)
+    if names is not None and _paths(given) is not None:
         return _joined(own, given, by_name=True)
     if _describes_subjects(given) and (names is not None or "subject" in own):
         subjects = own["subject"] if "subject" in own else _subjects_in(names or [], rule)
@@ -177,7 +173,7 @@ def keys_and_subjects(
     labels: Table, rule: SubjectRule, subject: str | None
 ) -> tuple[list[str], list[str]]:
     """A column `key` is kept as it is; paths lose the folders that they all share."""
-    names = _names(labels)
+    names = _paths(labels)
     if subject is not None:
         subjects = [subject] * len(labels)
     elif "subject" in labels:
@@ -225,7 +221,7 @@ def read_label_list(path: Path) -> Table:
 def _describes_subjects(table: Table) -> bool:
     """Whether a table has a row for each subject, to give their groups."""
     distinct = "subject" in table and len(set(table["subject"])) == len(table)
-    return distinct and "group" in table and _names(table) is None
+    return distinct and "group" in table and _paths(table) is None
 
 
 def _subjects_in(paths: list[str], rule: SubjectRule) -> list[str]:
@@ -245,7 +241,7 @@ def _split(words: list[str]) -> list[str]:
     return [part for part in parts.groups() if part] if parts else words
 
 
-def _settle_name(labels: Table) -> Table:
+def _as_path_or_subject(labels: Table) -> Table:
     """`name`, `id` and `identity` hold paths in some tools' files and subjects in others'."""
     columns = dict(labels.columns)
     cells = columns.pop("name", None)
@@ -259,7 +255,7 @@ def _settle_name(labels: Table) -> Table:
     return replace(labels, columns=columns)
 
 
-def _names(labels: Table) -> list[str] | None:
+def _paths(labels: Table) -> list[str] | None:
     name = next((name for name in ("key", "path") if name in labels), None)
     return clean_paths(labels[name]) if name else None
 
@@ -267,9 +263,9 @@ def _names(labels: Table) -> list[str] | None:
 def _joined(own: Table, given: Table, *, by_name: bool) -> Table:
     """Add the columns of a table that has a row for each image, or for each subject."""
     if by_name:
-        ours, theirs = _names(own) or [], _names(given) or []
-        index, bare = NameIndex(theirs), not any("/" in name for name in theirs)
-        rows = [index.find(n, shortest=1 if bare or "/" not in n else 2) for n in ours]
+        ours, theirs = _paths(own) or [], _paths(given) or []
+        index, has_folders = NameIndex(theirs), any("/" in name for name in theirs)
+        rows = [index.find(name, with_folder=has_folders and "/" in name) for name in ours]
     else:
         subjects = {plain_id(subject): row for row, subject in enumerate(given["subject"])}
         rows = [subjects.get(plain_id(subject)) for subject in own["subject"]]

@@ -1,4 +1,4 @@
-"""Simulated vectors, for a first run with no data and for sweeps at the paper's sizes.
+"""Simulated vectors, for a first run with no data and for sweeps at Bhatta et al.'s sizes.
 
 A clean vector is its subject's direction plus noise of the photo's own, whose size varies:
 the rare bad photos make the heavy tail of low mated scores. A condition adds more noise and a pull

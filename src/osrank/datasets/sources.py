@@ -1,28 +1,28 @@
 """Whatever a user hands to `enrol` or `identify`: photos, folders, a manifest or saved vectors."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from osrank.core.errors import OsrankError, UnusableImageError
 from osrank.core.records import Dataset, Drop, Sample
-from osrank.datasets.labels import clean_paths, read_landmarks
-from osrank.datasets.own_photos import images_at, read_folders, read_manifest
-from osrank.datasets.photos import path_of, with_files_found
-from osrank.datasets.saved import Embeddings, read_saved
-from osrank.datasets.settings import Source
+from osrank.datasets.labels import read_landmarks
+from osrank.datasets.photos import Manifest, path_of, read_folders
+from osrank.datasets.saved import Embeddings
+from osrank.datasets.settings import Reader, Source
 from osrank.datasets.vector_files import PICKLE_SUFFIXES, VECTOR_SUFFIXES, pickle_refusal
 from osrank.datasets.vector_tables import holds_vectors
 from osrank.files.discovery import FileLocator, find_images, list_files
 from osrank.files.images import FileImage, decode_image
 from osrank.files.names import as_key, suffix
-from osrank.files.tables import no_rows, read_table
-from osrank.files.workbooks import WORKBOOK_SUFFIXES
+from osrank.files.rows import WORKBOOK_SUFFIXES
 
 _TABLES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".7z", ".rar")
 _NOBODY = "?"
+
+_Reader = TypeVar("_Reader", bound=Reader)
 
 
 def read_source(given: os.PathLike[str] | str, subject: str | None = None) -> Dataset:
@@ -32,14 +32,13 @@ def read_source(given: os.PathLike[str] | str, subject: str | None = None) -> Da
     if name == "":
         raise OsrankError("the subject's name is empty; give one after --subject")
     if _holds_vectors(path):
-        return _saved(source, name)
+        return _reader(Embeddings, source).read(name)
     if name is not None:
         photos = read_probes(source)
         samples = [replace(s, key=_key_under(name, s, path), subject=name) for s in photos.samples]
         return replace(photos, samples=samples)
     if _is_table(path):
-        listed = read_manifest(path, "manifest", source.root, _columns(source), source.date_order)
-        return with_files_found(listed)
+        return _reader(Manifest, source).read()
     if path.is_file():
         _require_photo(path)
         raise OsrankError(f"{path} does not say whose face it holds; add --subject NAME")
@@ -56,7 +55,7 @@ def read_probes(given: os.PathLike[str] | str) -> Dataset:
     """Faces to identify, without subjects. A photo's key is its path, starting from `given`."""
     source = as_source(given)
     if _holds_vectors(source.path):
-        saved = _saved(source, _NOBODY)
+        saved = _reader(Embeddings, source).read(_NOBODY)
         in_file_order = sorted(saved.samples, key=lambda sample: sample.row)
         return replace(saved, samples=[replace(s, subject="") for s in in_file_order], notes=())
     return _listed_photos(source) if _is_table(source.path) else _photos(source.path)
@@ -66,13 +65,9 @@ def as_source(given: os.PathLike[str] | str) -> Source:
     return given if isinstance(given, Source) else Source(path=Path(given))
 
 
-def _saved(source: Source, subject: str | None) -> Dataset:
-    shared = source.model_dump(include=set(Embeddings.model_fields), exclude_none=True)
-    return read_saved(Embeddings(**shared), subject)
-
-
-def _columns(source: Source) -> dict[str, str]:
-    return {str(ours): theirs for ours, theirs in source.columns.items()}
+def _reader(kind: type[_Reader], source: Source) -> _Reader:
+    """A reader with those of the source's settings that it takes."""
+    return kind(**source.model_dump(include=set(kind.model_fields), exclude_none=True))
 
 
 def _require_photo(path: Path) -> None:
@@ -103,11 +98,9 @@ def _photos(path: Path) -> Dataset:
 
 def _listed_photos(source: Source) -> Dataset:
     """A missing file stays a sample here, so that it is reported when it cannot be read."""
-    table, locator = read_table(source.path, ["path"], _columns(source)), FileLocator()
-    if not len(table):
-        raise no_rows(source.path)
-    keys, points = clean_paths(table["path"]), read_landmarks(table)
-    samples, drops, images = {}, [], images_at(keys, source.root or source.path.parent)
+    table, keys, images = _reader(Manifest, source).read_table()
+    points, locator = read_landmarks(table), FileLocator()
+    samples, drops = {}, []
     for row, (key, image) in enumerate(zip(keys, images, strict=True)):
         if not key or key in samples:
             drops.append(Drop("row", table.where(row), "listed twice" if key else "no path"))
@@ -130,16 +123,12 @@ def _holds_vectors(path: Path) -> bool:
         raise OsrankError(f"{path} does not exist; check the path")
     if path.is_dir():
         photos, others = list_files(path)
-        return not photos and _any_vectors([drop.name for drop in others])
+        return not photos and any(suffix(drop.name) in (".npy", ".npz") for drop in others)
     if _is_table(path):
         return path.suffix.lower() in VECTOR_SUFFIXES and holds_vectors(path)
     if path.suffix.lower() in _ARCHIVES:
         raise OsrankError(f"{path} is an archive; unpack it, and give the folder")
     return path.suffix.lower() in (*VECTOR_SUFFIXES, *PICKLE_SUFFIXES)
-
-
-def _any_vectors(names: Sequence[str]) -> bool:
-    return any(name.lower().endswith((".npy", ".npz")) for name in names)
 
 
 def _is_table(path: Path) -> bool:

@@ -13,10 +13,8 @@ from osrank.core.arrays import Mask, Vectors
 from osrank.core.errors import OsrankError
 from osrank.datasets.vector_tables import VECTOR_NAMES, read_parquet_arrays, read_table_arrays
 from osrank.files.discovery import require_file
+from osrank.files.rows import WORKBOOK_SUFFIXES
 from osrank.files.tables import Table, column_name
-from osrank.files.workbooks import WORKBOOK_SUFFIXES
-
-Array = np.ndarray[Any, Any]
 
 # What other tools call the label columns, the likeliest first.
 LABEL_NAMES = {
@@ -140,7 +138,7 @@ def with_flip(
     return vectors + flipped, ["Each vector is the sum of the image's and its mirror image's."]
 
 
-def as_matrix(array: Array, path: Path) -> Vectors:
+def as_matrix(array: np.ndarray, path: Path) -> Vectors:
     """(N, D) float32, from (D,), (N, D) or (N, 1, D)."""
     if not _is_numeric(array) or array.ndim == 0 or array.shape[1:-1] not in ((), (1,)):
         raise OsrankError(
@@ -170,7 +168,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def _matrix_name(
-    path: Path, arrays: Mapping[str, Array], names: Mapping[str, str], chosen: str | None
+    path: Path, arrays: Mapping[str, np.ndarray], names: Mapping[str, str], chosen: str | None
 ) -> str:
     if chosen:
         fitting = [name for plain, name in names.items() if plain == column_name(chosen)]
@@ -190,11 +188,11 @@ def _matrix_name(
     return fitting[0]
 
 
-def _is_numeric(array: Array) -> bool:
+def _is_numeric(array: np.ndarray) -> bool:
     return array.dtype.kind in "fiu"
 
 
-def _texts(column: Array) -> list[str]:
+def _texts(column: np.ndarray) -> list[str]:
     if column.dtype.kind == "M":
         column = np.datetime_as_string(column, unit="s")
     return [_text(value) for value in column.reshape(-1).tolist()]
@@ -208,7 +206,7 @@ def _text(value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _read_numpy(path: Path) -> Mapping[str, Array]:
+def _read_numpy(path: Path) -> Mapping[str, np.ndarray]:
     loaded = np.load(path, allow_pickle=False)
     if isinstance(loaded, np.ndarray):
         return {"embedding": loaded}
@@ -224,11 +222,11 @@ def _read_numpy(path: Path) -> Mapping[str, Array]:
     return _by_name(arrays, path)
 
 
-def _read_torch(path: Path) -> Mapping[str, Array]:
+def _read_torch(path: Path) -> Mapping[str, np.ndarray]:
     """A tensor, a dict of a matrix and its labels, or a dict of a vector for each name."""
     import torch
 
-    def plain(value: Any) -> Array:
+    def plain(value: Any) -> np.ndarray:
         if not isinstance(value, torch.Tensor):
             return np.array(value, dtype=object)
         return (value.float() if value.is_floating_point() else value).detach().numpy()
@@ -239,7 +237,7 @@ def _read_torch(path: Path) -> Mapping[str, Array]:
     return _by_name({str(name): plain(value) for name, value in loaded.items()}, path)
 
 
-def _by_name(arrays: Mapping[str, Array], path: Path) -> Mapping[str, Array]:
+def _by_name(arrays: Mapping[str, np.ndarray], path: Path) -> Mapping[str, np.ndarray]:
     """A vector under each image's name becomes a matrix and its paths; any other file stays."""
     named = any(column_name(name) in VECTOR_NAMES for name in arrays)
     each = all(a.dtype.kind == "f" and a.squeeze().ndim == 1 for a in arrays.values())
@@ -250,7 +248,7 @@ def _by_name(arrays: Mapping[str, Array], path: Path) -> Mapping[str, Array]:
     return {"embedding": stacked(arrays, path), "path": np.array(list(arrays))}
 
 
-def stacked(vectors: Mapping[str, Array], path: Path) -> Array:
+def stacked(vectors: Mapping[str, np.ndarray], path: Path) -> np.ndarray:
     """One matrix of named vectors, each (D,) or (1, D)."""
     width = next((vector.shape[-1:] for vector in vectors.values()), ())
     for name, vector in vectors.items():
@@ -262,7 +260,7 @@ def stacked(vectors: Mapping[str, Array], path: Path) -> Array:
     return np.stack([vector.reshape(-1) for vector in vectors.values()])
 
 
-_READERS: dict[str, Callable[[Path], Mapping[str, Array]]] = {
+_READERS: dict[str, Callable[[Path], Mapping[str, np.ndarray]]] = {
     ".npz": _read_numpy,
     ".npy": _read_numpy,
     ".pt": _read_torch,

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 
 from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
-from osrank.files.numbers import parse_numbers
+from osrank.files.cells import parse_numbers
 from osrank.files.rows import (
     OPENING_ROWS,
     Row,
@@ -24,8 +23,6 @@ from osrank.files.rows import (
 )
 from osrank.files.tables import column_name, find_headers, no_rows, rows_below
 
-Array = np.ndarray[Any, Any]
-
 VECTOR_NAMES = ("embedding", "embeddings", "embs", "features", "feats", "vectors", "vector")
 
 _NUMBERED = re.compile(r"(\D*?)_?([0-9]{1,6})")
@@ -35,7 +32,7 @@ _NUMBER = re.compile(r"[-+−]?[0-9.,]+(e[-+]?[0-9]+)?", re.IGNORECASE)
 _LIST = re.compile(r"(?:array\(|tensor\()?\[(.*)\].*", re.DOTALL)
 
 
-def read_table_arrays(path: Path) -> dict[str, Array]:
+def read_table_arrays(path: Path) -> dict[str, np.ndarray]:
     """The vectors as a matrix, and each other column as text. Rows are converted as they come."""
     found = _find_vector_header(path)
     if found is None:
@@ -47,7 +44,7 @@ def read_table_arrays(path: Path) -> dict[str, Array]:
     columns: list[list[Any]] = [[] for _ in others]
     vectors, lines = [], []
     for line, cells in rows_below(path, split, header):
-        where = partial(_where, path, line)
+        where = f"{path}, line {line}"
         lines.append(line)
         if wide:
             vectors.append(_vector([cells[index] for index in wide], where))
@@ -64,7 +61,7 @@ def read_table_arrays(path: Path) -> dict[str, Array]:
     return arrays
 
 
-def read_parquet_arrays(path: Path) -> dict[str, Array]:
+def read_parquet_arrays(path: Path) -> dict[str, np.ndarray]:
     import pyarrow as pa
     import pyarrow.compute as pc
     import pyarrow.parquet as pq
@@ -133,7 +130,7 @@ def _find_vector_header(path: Path) -> tuple[Split, Row] | None:
     return max(candidates, key=lambda found: len(found[1][1]), default=None)
 
 
-def _read_headless(path: Path) -> dict[str, Array]:
+def _read_headless(path: Path) -> dict[str, np.ndarray]:
     """Rows of numbers, each perhaps after a path, or a path and a subject."""
     texts: list[list[str]] = []
     vectors, lines, start = [], [], _vector_start(path)
@@ -145,7 +142,7 @@ def _read_headless(path: Path) -> dict[str, Array]:
     for line, cells in dropwhile(lambda row: len(row[1]) == 1, read_plain_rows(path)):  # titles
         lines.append(line)
         texts.append(cells[:start])
-        vectors.append(_vector(cells[start:], partial(_where, path, line)))
+        vectors.append(_vector(cells[start:], f"{path}, line {line}"))
     arrays = {"embedding": _matrix(vectors, path, lines)}
     labels = [np.array(column) for column in zip(*texts, strict=True)]
     names = ("path", "subject") if len(labels) == 2 else ("name",)
@@ -166,35 +163,31 @@ def _is_fraction(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell)) and not cell.isdigit()
 
 
-def _listed_vector(text: str, where: Callable[[int], str]) -> Vectors:
+def _listed_vector(text: str, where: str) -> Vectors:
     if "..." in text or "…" in text:
         raise OsrankError(
-            f"{where(0)}: the vector was cut short with '...' when it was printed; "
+            f"{where}: the vector was cut short with '...' when it was printed; "
             "save it again with .tolist(), or as .npz"
         )
     return _vector(re.findall(r"[^\s,;\[\]]+", re.sub(r"np\.float\d+|[()]", "", text)), where)
 
 
-def _vector(cells: Sequence[str], where: Callable[[int], str]) -> Vectors:
+def _vector(cells: Sequence[str], where: str) -> Vectors:
     with np.errstate(over="ignore"):
-        return parse_numbers(cells, where).astype(np.float32)
+        return parse_numbers(cells, lambda _: where).astype(np.float32)
 
 
-def _matrix(vectors: Sequence[Any], path: Path, lines: Sequence[int]) -> Array:
+def _matrix(vectors: Sequence[Any], path: Path, lines: Sequence[int]) -> np.ndarray:
     widths = [len(vector) if isinstance(vector, np.ndarray) else 0 for vector in vectors]
-    _require_one_width(widths, lambda row: _where(path, lines[row], 0))
-    return np.stack(vectors) if vectors else np.empty((0, 0), np.float32)
+    _require_one_width(widths, lambda row: f"{path}, line {lines[row]}")
+    return np.stack(vectors)
 
 
 def _require_one_width(widths: Sequence[int], where: Callable[[int], str]) -> None:
-    usual = max(set(widths), key=widths.count, default=0)
+    usual = max(set(widths), key=widths.count)
     for row, width in enumerate(widths):
         if width != usual:
             raise OsrankError(
                 f"{where(row)} has {width} values where the others have {usual}; "
                 "remove the row or embed it again"
             )
-
-
-def _where(path: Path, line: int, _cell: int) -> str:
-    return f"{path}, line {line}"

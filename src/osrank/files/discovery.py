@@ -102,7 +102,7 @@ def _walk(
     return None
 
 
-def _loose(name: str) -> str:
+def _caseless(name: str) -> str:
     return f"/{as_key(name).casefold()}"  # the slash keeps it apart from every exact name
 
 
@@ -130,7 +130,7 @@ class FileLocator:
         if folder is None:
             return None
         listing = self._listing(folder)
-        found = listing.get(name) or listing.get(_loose(name))
+        found = listing.get(name) or listing.get(_caseless(name))
         return f"{folder}/{found}" if found else None
 
     def _listing(self, folder: str) -> dict[str, str | None]:
@@ -141,8 +141,10 @@ class FileLocator:
                 names = []
             listing: dict[str, str | None] = {"..": ".."}
             for name in names:
-                loose = _loose(name)
-                listing[loose] = None if loose in listing else name  # two fit, so neither does
+                caseless = _caseless(name)
+                listing[caseless] = (
+                    None if caseless in listing else name
+                )  # two fit, so neither does
             listing.update((as_key(name), name) for name in names)
             listing.update((name, name) for name in names)
             self._listings[folder] = listing

@@ -217,6 +217,5 @@ def thumbnail(crop: Pixels) -> bytes:
     """A JPEG to look at."""
     import cv2
 
-    return cv2.imencode(
-        ".jpg", np.ascontiguousarray(crop[..., ::-1]), (cv2.IMWRITE_JPEG_QUALITY, 85)
-    )[1].tobytes()
+    bgr = cv2.cvtColor(crop, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, (cv2.IMWRITE_JPEG_QUALITY, 85))[1].tobytes()

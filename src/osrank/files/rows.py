@@ -4,18 +4,25 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from osrank.core.errors import OsrankError
 from osrank.files.discovery import require_file
-from osrank.files.workbooks import is_workbook, read_sheets
+from osrank.files.images import file_stamp
 
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 MAX_ROW_LENGTH = 2**20  # characters; 4,096 numbers at full precision take a tenth of it
 DELIMITERS = ("\t", ";", "|", ",")  # the comma comes last, as it may be a decimal mark
 OPENING_ROWS = 50  # how far down a header may be
 
 Row = tuple[int, list[str]]  # its line number and its cells
+Sheet = Sequence[Sequence[str]]  # the text that its CSV would hold
 Split = str | int  # one way to read a file: the delimiter of text, or the number of a sheet
 
 _END = "\0"  # follows the last line; only an unclosed quote draws it into a cell
@@ -126,3 +133,47 @@ def _lines(path: Path) -> Iterator[str]:
                 yield line
     except UnicodeDecodeError as error:
         raise OsrankError(not_text) from error
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in WORKBOOK_SUFFIXES
+
+
+def read_sheets(path: Path) -> dict[str, Sheet]:
+    """The visible sheets that hold anything, by name. Each starts at the cell A1."""
+    require_file(path)
+    return _read_once(path, file_stamp(path))
+
+
+@lru_cache(maxsize=1)  # a table is opened several times while its header is sought
+def _read_once(path: Path, stamp: str | None) -> dict[str, Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    merges = path.suffix.lower() != ".ods"  # the library does not report those of OpenDocument
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            sheets = {
+                sheet.name: _cells(workbook.get_sheet_by_name(sheet.name, load_merged_cells=merges))
+                for sheet in workbook.sheets_metadata
+                if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+            }
+    except CalamineError as error:
+        raise OsrankError(
+            f"{path} is damaged, has a password or is no workbook; "
+            "save it again without a password, as .xlsx or as 'CSV UTF-8'"
+        ) from error
+    return {name: rows for name, rows in sheets.items() if any(map(any, rows))}
+
+
+def _cells(sheet: "CalamineSheet") -> Sheet:
+    rows = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+    # A cell that is merged downwards, as a subject's beside their photos, stands in each row.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
+def _text(value: object) -> str:
+    """A workbook keeps every number as a float, ids included."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -11,6 +11,7 @@ from osrank.files.names import as_key
 from osrank.files.rows import (
     Row,
     Split,
+    is_workbook,
     likely_split,
     opening_rows,
     read_plain_rows,
@@ -18,7 +19,6 @@ from osrank.files.rows import (
     require_one_sheet,
     splits,
 )
-from osrank.files.workbooks import is_workbook
 
 _NUMBER = re.compile(r"[-+−]?[0-9.,]+([eE][-+]?[0-9]+)?|nan")
 

@@ -1,6 +1,6 @@
 """How tightly a gallery's vectors gather by subject, and how far apart the subjects lie.
 
-Paper 2 reports inter-class separation and intra-class variance; the definitions here are osrank's.
+Park et al. report inter-class separation and intra-class variance; the definitions are osrank's.
 """
 
 from collections.abc import Iterator

@@ -36,7 +36,7 @@ class Estimate:
 
     value: float
     draws: Draws
-    subjects: Ints  # The distinct keys that it rests on.
+    subjects: Ints  # The distinct keys of the subjects who were searched for.
     extremes: tuple[float, float] | None = (0, 1)  # What one more subject could score.
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
@@ -131,13 +131,13 @@ def dir_at_far(outcomes: Outcomes, mated: Resampled, non_mated: Resampled, far: 
     if far >= 1:
         return mated.share(right)
     scores = outcomes.score[outcomes.mated]
-    bars = _highest_rejected(outcomes.score[~outcomes.mated], non_mated, far)
-    reachable = bars < np.inf
-    always = ~right | (scores <= bars.min())
-    sometimes = ~always & (scores <= bars[reachable].max(initial=-np.inf))
+    cutoffs = _highest_rejected(outcomes.score[~outcomes.mated], non_mated, far)
+    reachable = cutoffs < np.inf
+    always = ~right | (scores <= cutoffs.min())
+    sometimes = ~always & (scores <= cutoffs[reachable].max(initial=-np.inf))
     missed, at_risk = mated.total(always), scores[sometimes, None]
     for block, weights in _weights(mated.keys[sometimes]):
-        missed += (weights * (at_risk[block] <= bars)).sum(axis=0)
+        missed += (weights * (at_risk[block] <= cutoffs)).sum(axis=0)
     draws = np.where(reachable, np.maximum(1 - missed / mated.weight, 0), 0)
     return Estimate(rates.dir_at_far(outcomes, far) or 0.0, draws, mated.subjects)
 

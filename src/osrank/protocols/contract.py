@@ -22,7 +22,7 @@ class Protocol(Part):
     labelled: ClassVar[bool] = False
     headline: ClassVar[Literal["accuracy", "fnir", "dir"]] = "fnir"  # what leads the report
     measures_geometry: ClassVar[bool] = False  # adds Park et al.'s cluster metrics to the results
-    # Those that a cell evaluates, where the data allows, unless others are named.
+    # The deciders that a cell evaluates, where the data allows, unless others are named.
     deciders: ClassVar[tuple[str, ...]] = (
         "rank_mlp",
         "max_score",

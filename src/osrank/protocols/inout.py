@@ -44,7 +44,7 @@ class InOut(Enrolling):
     def draw(self, population: Population, seed: int) -> Split:
         """The gallery and the held-out subjects are the same under every probe condition."""
         subjects = population.subjects()
-        splits = {name: self._split(population, own) for name, own in subjects.items()}
+        splits = {name: self._probe_and_rest(population, own) for name, own in subjects.items()}
         eligible = {name: split for name, split in splits.items() if split}
         self.require_eligible(len(eligible))
         count = round(self.subject_share * len(eligible))
@@ -52,12 +52,9 @@ class InOut(Enrolling):
         names = choose_subjects(list(eligible), count, seed, "subjects")
 
         too_few, chosen = f"fewer than {self.images_needed} usable images", set(names)
+        not_drawn = "left out by protocol.subject_share"
         drops = [
-            Drop(
-                "subject",
-                name,
-                "left out by protocol.subject_share" if name in eligible else too_few,
-            )
+            Drop("subject", name, not_drawn if name in eligible else too_few)
             for name in subjects
             if name not in chosen
         ]
@@ -90,7 +87,7 @@ class InOut(Enrolling):
             raise OsrankError(f"none of the subjects who {which} is held out; {fix}")
         return Split([trial], drops)
 
-    def _split(
+    def _probe_and_rest(
         self, population: Population, samples: Sequence[Sample]
     ) -> tuple[list[Sample], list[Sample]] | None:
         """A subject's original probe, if one can be spared, and the images that may be enrolled.

@@ -1,4 +1,4 @@
-"""Protocols with true strangers: `openset`, and paper 2's `fewshot`."""
+"""Protocols with true strangers: `openset`, and Park et al.'s `fewshot`."""
 
 from collections.abc import Sequence
 from itertools import groupby

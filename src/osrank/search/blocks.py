@@ -34,7 +34,7 @@ def scan(probes: Vectors, gallery: Vectors, visit: Visitor, device: Device = "cp
     threads = thread_budget()
     # Threads take a block each if that many fit in memory; otherwise they share one.
     fit = threads <= min(len(starts), MAX_BYTES // (4 * len(gallery) * height))
-    lanes, sharers = (threads, 1) if fit else (1, threads)
+    lanes, per_block = (threads, 1) if fit else (1, threads)
 
     stopped = threading.Event()
 
@@ -46,7 +46,7 @@ def scan(probes: Vectors, gallery: Vectors, visit: Visitor, device: Device = "cp
             block = probes[start : start + height]
             scores = buffer[: len(block)]
             multiply(block, scores)
-            step = -(-len(block) // sharers)
+            step = -(-len(block) // per_block)
             rows = range(0, len(block), step)
             pieces = [scores[row : row + step] for row in rows]
             list(share(visit, [start + row for row in rows], pieces))
@@ -55,7 +55,7 @@ def scan(probes: Vectors, gallery: Vectors, visit: Visitor, device: Device = "cp
     with (
         one_blas_thread(),
         progress("Searching", len(probes), "probe") as bar,
-        _workers(sharers) as share,
+        _workers(per_block) as share,
         _workers(lanes) as spread,
     ):
         multiply = _on_gpu(gallery) if device == "cuda" else _on_cpu(gallery, share)

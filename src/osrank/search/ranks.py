@@ -9,7 +9,7 @@ from osrank.search.blocks import scan
 from osrank.search.enrolled import NOBODY, Enrolled
 from osrank.search.neighbours import Hits
 
-WITHOUT, WITH = 0, 1  # the probe's own subject
+WITHOUT, WITH = 0, 1  # a search without, and with, the probe's own subject in the gallery
 
 MANY = 512  # from this many images on, one sort is cheaper than counting for each
 
@@ -26,10 +26,6 @@ class ImageRanks:
     def hits(self, probe: Ints, mated: Mask) -> Hits:
         at = mated.astype(int), probe
         return Hits(self.subject[at], self.score[at], self.mate_rank[at])
-
-    def ranks_of(self, probe: Ints, mated: Mask) -> Ints:
-        ranks: Ints = self.ranks[mated.astype(int), probe]
-        return ranks
 
 
 def rank_of(scores: Vectors, image: int) -> int:
@@ -138,7 +134,8 @@ def list_candidates(
 
 
 def _best_subjects(scores: Vectors, gallery: Enrolled, top: int) -> list[int]:
-    """The `top`-th best of any distinct subjects' first images is a floor for the best."""
+    """The `top` subjects, best first."""
+    # To sort few scores: `top` subjects reach this floor, so no image below it can matter.
     firsts = scores[gallery.bounds[: -1 : max(1, len(gallery.sizes) // (1024 * top))]]
     floor = np.sort(firsts)[-min(top, len(firsts))]
     images = np.flatnonzero(scores >= floor)

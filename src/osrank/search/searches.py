@@ -67,7 +67,8 @@ class Searches:
     @property
     def ranks(self) -> Ints:
         """Ranks of the top subject's other images, ascending, padded with 0."""
-        return self.probes.by_image.ranks_of(self.probe, self.mated)
+        ranks: Ints = self.probes.by_image.ranks[self.mated.astype(int), self.probe]
+        return ranks
 
     def select(self, chosen: Mask | Ints) -> "Searches":
         return Searches(self.probes, self.probe[chosen], self.mated[chosen])

@@ -1,12 +1,23 @@
-"""Dates in a table's column: one format for the whole column, never a guess for each row."""
+"""What a table's cells mean: numbers, dates and missing values.
 
+A column has one format throughout, so nothing is guessed row by row.
+"""
+
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, timedelta
 
+import numpy as np
+
+from osrank.core.arrays import Floats
 from osrank.core.errors import OsrankError
-from osrank.files.numbers import is_missing
 from osrank.files.tables import Table
+
+_MISSING = frozenset({"", "null", "na", "n/a", "#n/a", "nan", "nat", "none", "-", "\\n", "<na>"})
+_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+")
+_WHOLE = re.compile(r"'?\+?0*([0-9]{1,100})(?:[.,]0{1,2})?")
+_TYPOGRAPHY = str.maketrans("\u2212", "-", " \xa0\u202f'\u2019")
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TIME = re.compile(
@@ -20,6 +31,63 @@ _SERIAL_ZERO = datetime(1899, 12, 30)
 _ORDERS = ("ymd", "mdy", "dmy", "serial")
 
 
+def is_missing(cell: str) -> bool:
+    """Whether a cell says "no value". Not for ids, where `NA` may be a name."""
+    return cell.lower() in _MISSING
+
+
+def plain_id(cell: str) -> str:
+    """`0045` and `45.0` are `45`, as a spreadsheet may have made one from the other."""
+    whole = _WHOLE.fullmatch(cell)
+    return whole[1] if whole else cell
+
+
+def read_numbers(table: Table, name: str) -> Floats:
+    """A column as numbers, with NaN where it has no value or the table lacks it."""
+    if name not in table:
+        return np.full(len(table), np.nan)
+    return parse_numbers(table[name], lambda row: f"{table.where(row)}, column {name!r}")
+
+
+def parse_numbers(cells: Sequence[str], where: Callable[[int], str]) -> Floats:
+    """Cells that share one decimal mark, a point or a comma. `where` names one in a message."""
+    try:
+        return np.array(cells, dtype=np.float64)
+    except ValueError:
+        texts = [cell.translate(_TYPOGRAPHY) for cell in cells]
+    mark = _decimal_mark(texts, where)
+    numbers = np.empty(len(texts))
+    for index, text in enumerate(texts):
+        try:
+            numbers[index] = math.nan if is_missing(text) else _number(text, mark)
+        except ValueError:
+            raise OsrankError(
+                f"{where(index)}: {cells[index][:40]!r} is not a number like 12{mark}5; correct it"
+            ) from None
+    return numbers
+
+
+def _decimal_mark(texts: Sequence[str], where: Callable[[int], str]) -> str:
+    commas = [index for index, text in enumerate(texts) if text.rfind(",") > text.rfind(".")]
+    if any(not _GROUPED.fullmatch(texts[index]) for index in commas):
+        return ","
+    if commas and not any("." in text for text in texts):
+        raise OsrankError(
+            f"{where(commas[0])}: the comma in {texts[commas[0]]!r} may mark decimals or "
+            "thousands; save the numbers with a decimal point and no thousands separator"
+        )
+    return "."
+
+
+def _number(text: str, mark: str) -> float:
+    whole, _, fraction = text.partition(mark)
+    separator = "." if mark == "," else ","
+    if separator in whole and not _GROUPED.fullmatch(whole.replace(separator, ",")):
+        raise ValueError(text)
+    whole = whole.replace(separator, "")
+    return float(f"{whole}.{fraction}" if fraction else whole)
+
+
 def read_dates(
     table: Table, name: str, order: str = "auto", witnesses: Iterable[str] = ()
 ) -> list[datetime | None]:
@@ -28,7 +96,7 @@ def read_dates(
     `order` is auto, dmy, mdy or ymd. `witnesses` are other dates in the same file, which may
     show whether the day or the month comes first.
     """
-    column = table[name]
+    column = table.get(name)
     readings = {cell: _readings(cell, order) for cell in dict.fromkeys(column)}
     readings = {cell: found for cell, found in readings.items() if not is_missing(cell)}
 
@@ -46,7 +114,10 @@ def read_dates(
         if not fitting:
             raise fault(cell, "is not in the format of the dates above it; use one throughout")
     if len(fitting) > 1:
-        fitting = _confirmed(fitting, (_readings(cell, order) for cell in set(witnesses)))
+        witnessed = (_readings(cell, order) for cell in set(witnesses))
+        proven = {next(iter(found)) for found in witnessed if len(found) == 1} & set(fitting)
+        if len(proven) == 1:
+            fitting = list(proven)
     for cell, found in readings.items():
         if len({found[candidate] for candidate in fitting}) > 1:
             raise fault(
@@ -55,12 +126,6 @@ def read_dates(
                 "dataset.date_order=mdy, or write dates like 2004-05-26",
             )
     return [readings[cell][fitting[0]] if cell in readings else None for cell in column]
-
-
-def _confirmed(orders: list[str], witnesses: Iterable[Mapping[str, datetime]]) -> list[str]:
-    """The one order that the witnesses allow, or else all of them."""
-    proven = {next(iter(found)) for found in witnesses if len(found) == 1} & set(orders)
-    return list(proven) if len(proven) == 1 else orders
 
 
 def _readings(cell: str, order: str) -> dict[str, datetime]:
