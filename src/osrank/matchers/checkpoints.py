@@ -1,4 +1,4 @@
-"""From a released checkpoint to its network, filled strictly. No code in the file is ever run."""
+"""From a released checkpoint to its network, loaded strictly. No code in the file is ever run."""
 
 import hashlib
 import pickle
@@ -21,8 +21,7 @@ from osrank.core.hashing import digest
 from osrank.core.options import Config
 from osrank.core.parts import TARGET, instantiate
 from osrank.matchers.deltas import Delta
-from osrank.matchers.networks import ir, transface
-from osrank.matchers.networks.backbone import Backbone
+from osrank.matchers.networks import Backbone, ir, transface
 from osrank.matchers.networks.caface import Aggregator
 from osrank.matchers.networks.facenet import FaceNet
 from osrank.matchers.networks.mobilefacenet import MobileFaceNet
@@ -59,10 +58,10 @@ def read_state(path: Path, layout: Layout) -> StateDict:
             "use the released file, or save one state dict alone"
         )
     tensors = {key: value for key, value in holders[0].items() if isinstance(value, Tensor)}
-    return under(layout.prefix, tensors)
+    return _under(layout.prefix, tensors)
 
 
-def under(prefix: str, state: StateDict) -> StateDict:
+def _under(prefix: str, state: StateDict) -> StateDict:
     return {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
 
 
@@ -70,7 +69,7 @@ def read_checkpoint(path: Path) -> object:
     try:
         if is_safetensors(path):
             return safetensors.torch.load_file(path)
-        with torch.serialization.safe_globals(_stand_ins(path)):
+        with torch.serialization.safe_globals(_inert_classes(path)):
             return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise OsrankError(
@@ -81,7 +80,7 @@ def read_checkpoint(path: Path) -> object:
         raise OsrankError(f"{path} is damaged or incomplete; download it again") from error
 
 
-def _stand_ins(path: Path) -> list[Any]:
+def _inert_classes(path: Path) -> list[Any]:
     """Harmless classes in place of those that training left in the file, such as callbacks."""
     if not zipfile.is_zipfile(path):
         return []
@@ -113,12 +112,12 @@ def build_networks(
     """The backbone of the `wanted` size and, for CAFace, its fusion network; in eval mode."""
     state, kind, aggregator = read_state(path, layout), layout.backbone, None
     if layout.kind == "caface":
-        aggregator = _filled(Aggregator, under("aggregator.", state), path, "caface")
-        state = under("model.", state)
+        aggregator = _load_strictly(Aggregator, _under("aggregator.", state), path, "caface")
+        state = _under("model.", state)
     if delta:
         state = merge_changes(state, delta.tensors())
     if kind in _ONE_SIZE and not aggregator:
-        return _filled(_ONE_SIZE[kind], state, path, kind), None
+        return _load_strictly(_ONE_SIZE[kind], state, path, kind), None
     size = _size(kind, state)
     if size is None or (aggregator and size != 101):
         raise OsrankError(
@@ -129,7 +128,7 @@ def build_networks(
         raise OsrankError(
             f"{path} holds {kind} of size {size}, not {wanted}; leave matcher.size unset"
         )
-    return _filled(partial(_SIZED[kind], size), state, path, kind), aggregator
+    return _load_strictly(partial(_SIZED[kind], size), state, path, kind), aggregator
 
 
 def _size(kind: str, state: StateDict) -> int | str | None:
@@ -141,7 +140,7 @@ def _size(kind: str, state: StateDict) -> int | str | None:
     return depths.get(blocks) if kind in _SIZED else None
 
 
-def _filled(make: Callable[[], _Module], state: StateDict, path: Path, kind: str) -> _Module:
+def _load_strictly(make: Callable[[], _Module], state: StateDict, path: Path, kind: str) -> _Module:
     """The network starts without storage, so no value in it can be a random one."""
     with torch.device("meta"):
         network = make()

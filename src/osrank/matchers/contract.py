@@ -20,7 +20,7 @@ from osrank.core.options import Config
 from osrank.core.parts import IN_CONF, Adopted, Part
 from osrank.core.records import Holding
 from osrank.matchers.deltas import Delta, open_delta
-from osrank.matchers.network import Engine, MatcherInfo, Network, Preprocessing, one_at_a_time
+from osrank.matchers.network import Crop, Engine, MatcherInfo, Network, Preprocessing, one_at_a_time
 from osrank.matchers.weights import Weights
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class Matcher(Part):
 
     config_group = common = "matcher"
     takes: ClassVar[Holding] = "photos"  # what a dataset must hold
+    trained_crop: ClassVar[Crop] = "template"  # it is given this crop unless another is chosen
 
     name: Name | None = IN_CONF
 
@@ -57,11 +58,6 @@ class Matcher(Part):
         info = MatcherInfo(self.label, fingerprint, crop=self.trained_crop, code=self.code)
         forward = one_at_a_time(lambda crops: np.asarray(self.embed(crops), np.float32))
         return Network(info, lambda: Engine(np.copy, forward))
-
-    @property
-    def trained_crop(self) -> Literal["template", "box"]:
-        """The crop that it was trained on, and is given unless another is chosen."""
-        return "template"
 
     def check_tunable(self, layers: Layers) -> None:
         """Refuse, before any long work, if fine-tuning cannot train these layers."""
@@ -121,7 +117,11 @@ class WeightedMatcher(Matcher):
                 raise OsrankError(
                     f"{weights.path} changed while it was in use; run the command again"
                 )
-            log.info("Matcher %s takes %s", self.label, weights.input)
+            feed = weights.preprocessing
+            order = f"{feed.channel_order} ({weights.order_reason})"
+            log.info(
+                "Matcher %s takes %s as (pixel - %g) / %g", self.label, order, feed.mean, feed.std
+            )
             return self.engine(weights, delta, device)
 
         return Network(info, build, self.mirror)
@@ -156,12 +156,11 @@ class Module(Adopted, TorchMatcher):
     """
 
     def find_weights(self) -> Weights:
-        return Weights(
-            self.weights or Path(self.label),
-            self._built[1],
-            Preprocessing(),
-            extra=[self._arguments()],
-        )
+        _, tensor_digest = self._built
+        own_settings = type(self).model_fields.keys() - self.config.keys()
+        arguments = digest(self.file_contents(without=own_settings))
+        path = self.weights or Path(self.label)
+        return Weights(path, tensor_digest, Preprocessing(), extra=[arguments])
 
     def engine(self, weights: Weights, delta: Delta | None, device: Device) -> Engine:
         from osrank.matchers.checkpoints import merge_changes
@@ -180,10 +179,6 @@ class Module(Adopted, TorchMatcher):
 
     def tunable(self) -> tuple["nn.Module", Preprocessing]:
         return copy.deepcopy(self._built[0]), Preprocessing()
-
-    def _arguments(self) -> str:
-        """A digest of its settings, less the paths of files, which may move."""
-        return digest(self.file_contents(type(self).model_fields.keys() - self.config.keys()))
 
     @cached_property
     def _built(self) -> tuple["nn.Module", str]:

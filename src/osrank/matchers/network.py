@@ -22,6 +22,7 @@ from osrank.core.hardware import thread_budget
 
 GPU_BATCH = 64
 
+Crop = Literal["template", "box"]  # five-point alignment, or the detector's box
 Forward = Callable[[Any], Vectors]
 
 
@@ -62,7 +63,7 @@ class MatcherInfo:
     fingerprint: str  # covers the weights and every setting that changes a vector
     weights_sha256: str = ""
     channel_order: str = ""
-    crop: Literal["template", "box"] = "template"  # what it was trained on
+    crop: Crop = "template"  # what it was trained on
     training_set: str = ""  # a dataset's kind where osrank reads it, e.g. "casia"
     style_width: int = 0  # CAFace: columns that `embed` appends to each vector
     code: str = ""  # a digest of the source of a user's own matcher
@@ -96,7 +97,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="matcher")
 
 
-def workers() -> ThreadPoolExecutor:
+def _workers() -> ThreadPoolExecutor:
     return _pool(thread_budget(), os.getpid())
 
 
@@ -124,7 +125,7 @@ class Network:
             return self.embed(np.zeros((1, 112, 112, 3), np.uint8))[:0]
         engine = self.build()
         batches = [crops[at : at + engine.batch] for at in range(0, len(crops), engine.batch)]
-        vectors = np.concatenate(list(workers().map(partial(self._run, engine), batches)))
+        vectors = np.concatenate(list(_workers().map(partial(self._run, engine), batches)))
         if not np.isfinite(vectors).all():
             raise OsrankError(
                 f"matcher {self.info.name} gave NaN or infinite values; check that its weights "
@@ -138,7 +139,7 @@ class Network:
             return unit(rows[0, : -self.info.style_width])
         fuse = self.build().fuse
         assert fuse is not None
-        return unit(workers().submit(fuse, rows).result())
+        return unit(_workers().submit(fuse, rows).result())
 
     def build(self) -> Engine:
         with self._lock:

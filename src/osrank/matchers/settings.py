@@ -18,7 +18,7 @@ from osrank.matchers.contract import (
     nothing_to_tune,
 )
 from osrank.matchers.deltas import Delta
-from osrank.matchers.network import Engine, Preprocessing
+from osrank.matchers.network import Crop, Engine, Preprocessing
 from osrank.matchers.onnx_scaling import INSIGHTFACE, graph_scaling
 from osrank.matchers.weights import (
     MODEL_YAML,
@@ -68,14 +68,9 @@ class Released(WeightedMatcher):
     licence: ClassVar[str]
     releases: ClassVar[tuple[Release, ...]] = ()
     preprocessing: ClassVar[Preprocessing] = Preprocessing()
-    style: ClassVar[Literal["template", "box"]] = "template"  # of the crops that it was trained on
     trained_on: ClassVar[str] = ""  # empty where releases differ
 
     weights: Path | None = IN_CONF
-
-    @property
-    def trained_crop(self) -> Literal["template", "box"]:
-        return self.style
 
     def find_weights(self) -> Weights:
         if self.weights:
@@ -115,11 +110,11 @@ class Onnx(_InOnnxRuntime):
     channel_order: ChannelOrder = IN_CONF
     mean: float | None = IN_CONF
     std: float | None = Field(default=IN_CONF, gt=0)
-    crop: Literal["template", "box"] = IN_CONF
+    crop: Crop = IN_CONF
     training_set: Name | None = IN_CONF
 
     @property
-    def trained_crop(self) -> Literal["template", "box"]:
+    def trained_crop(self) -> Crop:  # type: ignore[override]
         return self.crop
 
     def find_weights(self) -> Weights:
@@ -154,10 +149,7 @@ class _InPytorch(TorchMatcher, Released):
 
     def find_weights(self) -> Weights:
         weights = super().find_weights()
-        return self.fed(weights, self._layout(weights))
-
-    def fed(self, weights: Weights, layout: Layout) -> Weights:
-        """With the preprocessing that this very file needs."""
+        self._layout(weights)  # refuses another network's file
         return weights
 
     def engine(self, weights: Weights, delta: Delta | None, device: Device) -> Engine:
@@ -202,8 +194,10 @@ class _Ir(_InPytorch):
             f"matcher.training_set; choose from {offered}, or set matcher.weights=FILE"
         )
 
-    def fed(self, weights: Weights, layout: Layout) -> Weights:
+    def find_weights(self) -> Weights:
         """AdaFace's RGB and BGR releases have the same keys, under different prefixes."""
+        weights = super().find_weights()
+        layout = self._layout(weights)
         if self.channel_order:
             return weights.in_order(self.channel_order, "from matcher.channel_order")
         if layout.prefix in ("model.net.", "net."):
@@ -255,13 +249,14 @@ class Facenet(_InPytorch):
         "20180402-114759-vggface2.pt from release v2.2.9 of "
         "https://github.com/timesler/facenet-pytorch"
     )
-    licence, style, trained_on = _RESEARCH, "box", "vggface2"
+    licence, trained_crop, trained_on = _RESEARCH, "box", "vggface2"
 
     kind: str = "facenet"
     input_size: int = Field(default=IN_CONF, ge=75, le=512)  # below 75 its last map is empty
 
-    def fed(self, weights: Weights, layout: Layout) -> Weights:
-        return replace(weights, preprocessing=Preprocessing(size=self.input_size, std=128))
+    def find_weights(self) -> Weights:
+        feed = Preprocessing(size=self.input_size, std=128)
+        return replace(super().find_weights(), preprocessing=feed)
 
 
 class Transface(_InPytorch):
@@ -279,14 +274,14 @@ class Transface(_InPytorch):
 
 class Resnet50(_InPytorch):
     source = f"the ResNet-50 .chkpt file {_PARK_ET_AL}"
-    licence, style, trained_on = _RESEARCH, "box", "vggface2"
+    licence, trained_crop, trained_on = _RESEARCH, "box", "vggface2"
 
     kind: str = "resnet50"
 
 
 class Vgg19(_InPytorch):
     source = f"the VGG19 .chkpt file {_PARK_ET_AL}"
-    licence, style, trained_on = _RESEARCH, "box", "vggface2"
+    licence, trained_crop, trained_on = _RESEARCH, "box", "vggface2"
 
     kind: str = "vgg19"
 
@@ -309,7 +304,8 @@ class Caface(_InPytorch):
 
     kind: str = "caface"
 
-    def fed(self, weights: Weights, layout: Layout) -> Weights:
-        if layout.backbone == "arcface":
+    def find_weights(self) -> Weights:
+        weights = super().find_weights()
+        if self._layout(weights).backbone == "arcface":
             return weights.in_order("RGB", "as its iresnet backbone was trained")
         return weights

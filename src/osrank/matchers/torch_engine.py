@@ -15,7 +15,7 @@ from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
 from osrank.matchers.network import GPU_BATCH, Engine, Preprocessing, one_at_a_time
-from osrank.matchers.networks.backbone import Backbone
+from osrank.matchers.networks import Backbone
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def build_torch(
     half: bool,
     aggregator: nn.Module | None = None,
 ) -> Engine:
-    """`network` is in eval mode, and is used up. `aggregator` is CAFace's fusion."""
+    """`network` is in eval mode, and may be moved to the GPU. `aggregator` is CAFace's fusion."""
     fuse = partial(_on_cpu, aggregator) if aggregator else None  # too small to gain from a GPU
     if device == "cuda":
         forward = one_at_a_time(partial(_on_gpu, network.cuda(), half))
@@ -81,7 +81,7 @@ def _use_one_thread() -> None:
         usual = torch.get_num_threads()
         if usual > 1:
             torch.set_num_threads(1)
-            # That also set the count for threads yet to use torch; a passing thread puts it back.
-            passing = threading.Thread(target=torch.set_num_threads, args=(usual,))
-            passing.start()
-            passing.join()
+            # That also set the default for new threads, which a short-lived thread restores.
+            restorer = threading.Thread(target=torch.set_num_threads, args=(usual,))
+            restorer.start()
+            restorer.join()

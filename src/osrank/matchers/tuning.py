@@ -12,7 +12,7 @@ from osrank.core.errors import OsrankError
 from osrank.matchers.contract import Layers, Matcher, nothing_to_tune
 from osrank.matchers.deltas import write_delta
 from osrank.matchers.network import MatcherInfo, Preprocessing
-from osrank.matchers.networks.backbone import Backbone
+from osrank.matchers.networks import Backbone
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,12 @@ def select_layers(network: nn.Module, layers: Layers) -> None:
     if layers == "adapter":
         for block in network.trunk() if isinstance(network, Backbone) else [network]:
             _add_adapters(block)
-    network.requires_grad_(False)
-    if not (trained := _trained(network, layers)):
+        trained = [layer.adapter for layer in network.modules() if isinstance(layer, AdaptedConv)]
+    else:
+        trained = [p for layer in _layers_to_train(network, layers) for p in layer.parameters()]
+    if not trained:
         raise nothing_to_tune(type(network).__name__, layers)
+    network.requires_grad_(False)
     for parameter in trained:
         parameter.requires_grad_(True)
 
@@ -85,21 +88,14 @@ def _add_adapters(block: nn.Module) -> None:
             setattr(block, name, AdaptedConv(child))
 
 
-def _trained(network: nn.Module, layers: Layers) -> list[nn.Parameter]:
-    if layers == "adapter":
-        return [layer.adapter for layer in network.modules() if isinstance(layer, AdaptedConv)]
-    chosen: dict[Layers, Iterable[nn.Module]] = {
-        "full": [network],
-        "partial": _last_layers(network),
-        "bn": [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)],
-    }
-    return [parameter for layer in chosen[layers] for parameter in layer.parameters()]
-
-
-def _last_layers(network: nn.Module) -> list[nn.Module]:
-    """The last block of convolutions, or in a user's module all layers from the last one on."""
+def _layers_to_train(network: nn.Module, layers: Layers) -> list[nn.Module]:
+    if layers == "full":
+        return [network]
+    if layers == "bn":
+        return [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
     if isinstance(network, Backbone):
         return network.last_layers()
+    # In a user's module, partial tuning trains every layer from the last convolution on.
     leaves = [layer for layer in network.modules() if not list(layer.children())]
     convolutions = [at for at, layer in enumerate(leaves) if isinstance(layer, nn.Conv2d)]
     return leaves[max(convolutions, default=0) :]

@@ -3,6 +3,7 @@
 import pickletools
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import islice
@@ -58,13 +59,11 @@ def is_safetensors(path: Path) -> bool:
 def recognise(path: Path) -> Layout | None:
     """The layout of a safetensors or `torch.save` file; None for anything else."""
     names = _names(path)
-    found = {
-        kind: prefixes
-        for kind, key in MARKERS.items()
-        if (
-            prefixes := [name.removesuffix(key) for name in names if f".{name}".endswith(f".{key}")]
-        )
-    }
+    found: dict[str, list[str]] = {}  # the prefixes under which each marker stands
+    for kind, key in MARKERS.items():
+        for name in names:
+            if name == key or name.endswith(f".{key}"):
+                found.setdefault(kind, []).append(name.removesuffix(key))
     if not found:
         return None
     kind, *others = found
@@ -131,13 +130,6 @@ class Weights:
         feed = replace(self.preprocessing, channel_order=channel_order)
         return replace(self, preprocessing=feed, order_reason=reason)
 
-    @property
-    def input(self) -> str:
-        feed = self.preprocessing
-        return (
-            f"{feed.channel_order} ({self.order_reason}) as (pixel - {feed.mean:g}) / {feed.std:g}"
-        )
-
 
 def expect_layout(kind: str, path: Path, source: str) -> Layout:
     """Refuses the weights of another network than `kind`. `source` says where to get them."""
@@ -174,19 +166,15 @@ def _read_once(read: Callable[[Path], Any], path: Path, size: int, modified: int
 
 
 def cvlface_order(path: Path) -> tuple[str, str]:
-    for description in (path.parent / MODEL_YAML, path.with_name("model.yaml")):
-        if description.is_file():
-            return _color_space(description), f"from {description}"
-    return "RGB", "CVLface's usual order, as no model.yaml lies with the weights"
-
-
-def _color_space(description: Path) -> str:
-    try:
+    """The channel order of CVLface's weights at `path`, and the reason for it."""
+    places = (path.parent / MODEL_YAML, path.with_name("model.yaml"))
+    description = next(filter(Path.is_file, places), None)
+    if description is None:
+        return "RGB", "CVLface's usual order, as no model.yaml lies with the weights"
+    with suppress(OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
         order = str(yaml.safe_load(description.read_text("utf-8-sig"))["color_space"]).upper()
-    except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
-        order = ""
-    if order not in ("RGB", "BGR"):
-        raise OsrankError(
-            f"{description} gives no color_space of RGB or BGR; set matcher.channel_order"
-        )
-    return order
+        if order in ("RGB", "BGR"):
+            return order, f"from {description}"
+    raise OsrankError(
+        f"{description} gives no color_space of RGB or BGR; set matcher.channel_order"
+    )

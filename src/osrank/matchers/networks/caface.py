@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from osrank.matchers.networks.ir import IResNet, IrNetwork
-from osrank.matchers.networks.transformer import Block, mlp
+from osrank.matchers.networks.transface import Block, mlp
 
 _CHANNELS = 128 + 256  # of the two feature maps that give the style
 _CODE = 64

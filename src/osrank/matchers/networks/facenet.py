@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from osrank.matchers.networks.backbone import Backbone
+from osrank.matchers.networks import Backbone
 
 _EPSILON = 1e-3
 

@@ -1,10 +1,10 @@
-"""The three IR ResNets, and paper 2's VGG19, which shares their head."""
+"""The three IR ResNets, and Park et al.'s VGG19, which shares their head."""
 
 from collections.abc import Iterator
 
 from torch import Tensor, nn
 
-from osrank.matchers.networks.backbone import Backbone
+from osrank.matchers.networks import Backbone
 
 STAGES = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 14, 3), 101: (3, 13, 30, 3)}
 _WIDTHS = (64, 128, 256, 512)

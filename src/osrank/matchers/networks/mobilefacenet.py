@@ -4,7 +4,7 @@ from collections import OrderedDict
 
 from torch import Tensor, nn
 
-from osrank.matchers.networks.backbone import Backbone
+from osrank.matchers.networks import Backbone
 
 # Widening factor, channels out, blocks, and the first block's stride.
 _GROUPS = ((2, 64, 5, 2), (4, 128, 1, 2), (2, 128, 6, 1), (4, 128, 1, 2), (2, 128, 2, 1))
