@@ -23,7 +23,8 @@ class Metric:
     name: str
     meaning: str
     lower_is_better: bool = False
-    smooth: bool = False
+    smooth: bool = False  # It counts no rare events; see `intervals.difference`.
+    places: int = 1  # Decimals in a table.
 
 
 ACCURACY = Metric("accuracy", "the share of searches rightly called in or out of the gallery")
@@ -39,7 +40,7 @@ DIR = {
     )
     for far in (0.001, 0.01, 0.1, 1)
 }
-AUC = Metric("AUC", "the area under DIR against FAR", smooth=True)
+AUC = Metric("AUC", "the area under DIR against FAR", smooth=True, places=2)
 # For each kind of headline, the first metric that the searches can support leads the report.
 HEADLINES = {
     "accuracy": (ACCURACY,),
@@ -207,11 +208,8 @@ def _read(
 
 def _rows_by(names: list[str], codes: Ints, chosen: Mask) -> dict[str, Ints]:
     """The chosen rows of each name that has any, in the order of the names."""
-    rows = np.flatnonzero(chosen)
-    rows = rows[np.argsort(codes[rows], kind="stable")]
-    present, starts = np.unique(codes[rows], return_index=True)
-    parts = zip(present, np.split(rows, starts[1:]), strict=False)
-    return dict(sorted(((names[code], part) for code, part in parts), key=lambda item: item[0]))
+    rows = {name: np.flatnonzero(chosen & (codes == code)) for code, name in enumerate(names)}
+    return {name: rows[name] for name in sorted(rows) if len(rows[name])}
 
 
 def _histogram(columns: list[Floats]) -> Ints:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from osrank.metrics import intervals
 from osrank.metrics.intervals import Estimate
+from osrank.report.blocks import Entry, rate_entry
 from osrank.report.charts import Look, look, panels
 from osrank.report.measures import Metric
 from osrank.report.study import Method, Setup, Study
@@ -21,8 +22,8 @@ MOST_SERIES = 9
 @dataclass(frozen=True, eq=False)
 class Ranking:
     scores: dict[Method, Estimate]  # The best comes first.
-    leads: dict[Method, Estimate]  # The first's over each other's; positive is better.
-    level: list[Method]  # The first is not clearly ahead of these.
+    leads: dict[Method, Estimate]  # The leader's paired lead over each of the others.
+    tied: list[Method]  # The leader is not clearly ahead of these.
 
     @property
     def leader(self) -> Method:
@@ -31,7 +32,7 @@ class Ranking:
     @property
     def best(self) -> Method | None:
         """The leader, if it has rivals and its paired interval against each is above zero."""
-        return self.leader if self.leads and not self.level else None
+        return self.leader if self.leads and not self.tied else None
 
 
 def rank(scores: Mapping[Method, Estimate], metric: Metric) -> Ranking:
@@ -42,6 +43,14 @@ def rank(scores: Mapping[Method, Estimate], metric: Metric) -> Ranking:
         pair = [next(iter(ordered.values())), ordered[rival]][::-sign]
         leads[rival] = intervals.difference(*pair, smooth=metric.smooth)
     return Ranking(ordered, leads, [m for m, lead in leads.items() if lead.interval()[0] <= 0])
+
+
+def rate_entries(study: Study, setup: Setup, metric: Metric) -> dict[Method, Entry]:
+    """A table's entry for each method that ran in the setup, with any clear best marked."""
+    scores = study.scores(setup, metric)
+    best = rank(scores, metric).best
+    methods = study.methods_in(setup)
+    return {m: rate_entry(scores.get(m), metric.places, best=m == best) for m in methods}
 
 
 def overall(study: Study) -> Ranking:

@@ -16,6 +16,7 @@ from osrank.core.schema import DeciderSettings
 from osrank.metrics import intervals
 from osrank.metrics.intervals import Estimate
 from osrank.report.measures import HEADLINES, Measured, Metric, measure_cell
+from osrank.report.published_results import follows_park
 from osrank.report.wording import (
     LABEL_FACTORS,
     Levels,
@@ -84,6 +85,7 @@ class Study:
         self.dataset = levels_text(without(about, "protocol"))
         self.protocol = cells[0].words["protocol"]
         self.traits: Traits = cells[0].result.traits
+        self.follows_park = follows_park(cells[0].result)
         self.protocol_title = plain(self.traits.protocol_title) or self.protocol
 
         self.factors = swept_factors(sweep.plan.cells, [cell.words for cell in cells])
@@ -98,11 +100,11 @@ class Study:
         ]
 
         deciders = dict.fromkeys(decider for cell in cells for decider in cell.measured)
-        bearing = {decider: _bearing_on(decider, self.factors, cells) for decider in deciders}
+        affecting = {name: _factors_affecting(name, self.factors, cells) for name in deciders}
         runs: dict[tuple[Setup, Method], dict[str, Cell]] = defaultdict(dict)
         for cell in cells:
             for decider in cell.measured:
-                method = Method(decider, titles[decider], cell.levels(bearing[decider]))
+                method = Method(decider, titles[decider], cell.levels(affecting[decider]))
                 runs[cell.levels(self.setup_factors), method].setdefault(cell.words["seed"], cell)
         self.runs = {key: list(seeds.values()) for key, seeds in runs.items()}
         self.methods = list(dict.fromkeys(method for _, method in runs))
@@ -129,7 +131,7 @@ class Study:
     def methods_in(self, setup: Setup) -> list[Method]:
         return [method for method in self.methods if (setup, method) in self.runs]
 
-    def a_cell_of(self, setup: Setup) -> Cell:
+    def first_cell(self, setup: Setup) -> Cell:
         return self.runs[setup, self.methods_in(setup)[0]][0]
 
     def measured(self, setup: Setup, method: Method) -> list[Measured]:
@@ -188,14 +190,12 @@ def decider_titles(sweep: Sweep) -> dict[str, str]:
 
 def swept_factors(plan: Sequence[PlannedCell], words: Sequence[Mapping[str, str]]) -> list[str]:
     """The factors that tell these cells of `plan` apart, all but the seed."""
-    factors = [
-        factor
-        for factor in (*LABEL_FACTORS, *varied_settings(plan))
-        if len(
-            {cell.get(factor) for cell in words if factor in cell or _group(factor) == "callbacks"}
-        )
-        > 1
-    ]
+
+    def varies(factor: str) -> bool:
+        values = {cell.get(factor) for cell in words}
+        return len(values if _group(factor) == "callbacks" else values - {None}) > 1
+
+    factors = [*filter(varies, (*LABEL_FACTORS, *varied_settings(plan)))]
     # Cells that still look alike can differ in a setting that only some of them have. A decider's
     # own settings are compared only among the cells that run it.
     alike: dict[tuple[str | None, ...], Mapping[str, str]] = {}
@@ -210,8 +210,8 @@ def swept_factors(plan: Sequence[PlannedCell], words: Sequence[Mapping[str, str]
     return [*factors, *sorted(unshared - {"seed"})]
 
 
-def _bearing_on(decider: str, factors: list[str], cells: list[Cell]) -> list[str]:
-    """The method factors that split a decider: its own, and any other that moves its results."""
+def _factors_affecting(decider: str, factors: list[str], cells: list[Cell]) -> list[str]:
+    """The decider's own method factors, and any other that changes its results."""
     cells = [cell for cell in cells if decider in cell.measured]
     foreign = [f for f in factors if _is_of_method(f) and not _is_own(f, decider, cells)]
     kept = ["seed", *factors]

@@ -37,7 +37,7 @@ class Wording:
         return words
 
     def _may_be_path(self, key: str, value: Any) -> bool:
-        """An unfinished cell has no traits, so its text is hidden unless another cell clears it."""
+        """An unfinished cell has no traits, so its text shows only if a finished cell's does."""
         if key in self._paths or key.endswith(_NEVER_PATHS):
             return key in self._paths
         unknown = isinstance(value, str) and key not in self._texts
@@ -135,5 +135,5 @@ def percent(rate: float, places: int = 1, *, signed: bool = False) -> str:
     return f"{100 * rate:{'+' if signed else ''}z.{places}f}".replace("-", "−")
 
 
-def span(estimate: Estimate, places: int = 1, *, signed: bool = False) -> str:
-    return " to ".join(percent(end, places, signed=signed) for end in estimate.interval())
+def span(estimate: Estimate) -> str:
+    return " to ".join(map(percent, estimate.interval()))

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, model_validator
 
-from osrank.results.migration import traits_by_name
-
 FORMAT = 1
 LABELS = ("dataset", "group", "condition", "matcher", "seed", "protocol", "finetune")
 CODE = "code"  # The key, in a result's provenance, of a digest of the source and libraries.
+
+Headline = Literal["accuracy", "fnir", "dir"]
 
 
 class PlannedCell(BaseModel):
@@ -47,7 +47,7 @@ class Traits(BaseModel):
 
     labelled: bool  # The protocol has labelled training searches and is judged by accuracy.
     protocol_title: str  # Such as "open-set search".
-    headline: Literal["accuracy", "fnir", "dir"]
+    headline: Headline
     deciders: dict[str, DeciderTraits]
     paths: list[str]  # The keys of the cell's settings that hold paths, which are never shown.
     # The plain scores that can be the reference where nothing is tuned, the preferred one first.
@@ -75,5 +75,63 @@ class CellResult(PlannedCell):
     def _add_missing_traits(cls, saved: Any) -> Any:
         if not isinstance(saved, dict) or "traits" in saved:
             return saved
-        traits = traits_by_name(saved["labels"]["protocol"], saved["metrics"], saved["settings"])
-        return saved | {"traits": traits}
+        return saved | {"traits": _traits_by_name(saved)}
+
+
+# A result that was saved before results held their traits can only name these parts.
+# The title and headline of each protocol.
+_PROTOCOLS: dict[str, tuple[str, Headline]] = {
+    "inout": ("Bhatta et al.'s in-or-out protocol", "accuracy"),
+    "openset": ("open-set search", "fnir"),
+    "fewshot": ("Park et al.'s few-shot protocol", "dir"),
+    "ijbc": ("IJB-C's 1:N protocol", "dir"),
+}
+# The title and description of each decider.
+_DECIDERS = {
+    "rank_mlp": (
+        "Rank MLP",
+        "Bhatta et al.'s classifier, on the ranks of the top subject's other images",
+    ),
+    "mean": ("Mean classifier", "Those ranks, given to the class with the nearer mean"),
+    "median": ("Median classifier", "Those ranks, given to the class with the nearer median"),
+    "max_score": ("Max score", "A threshold on the score of the best single image"),
+    "fusion": ("Fusion", "A threshold on the score against each subject's mean vector"),
+    "caface": ("CAFace", "A threshold on the score against each subject's CAFace fusion"),
+    "max_score_tuned": ("Tuned max score", "Max score, at the threshold best on the training rows"),
+    "fusion_tuned": ("Tuned fusion", "Fusion, at the threshold best on the training rows"),
+    "caface_tuned": ("Tuned CAFace", "CAFace, at the threshold best on the training rows"),
+    "nac_tuned": ("Tuned NAC", "NAC, at the threshold best on the training rows"),
+    "cosine": ("Cosine", "A threshold on the cosine to each subject's prototype"),
+    "nac": (
+        "NAC",
+        "Park et al.'s matcher: the top cosine against those of the k nearest subjects",
+    ),
+    "adapted": ("Adapted", "Prototypes enrolled and centred under each condition"),
+}
+# The deciders that each group of settings belongs to.
+_OWNERS = {
+    "mlp": ("rank_mlp",),
+    "nac": ("nac", "nac_tuned"),
+    "adapted": ("adapted",),
+    "false_match_rate": ("max_score", "fusion", "caface"),
+}
+_PATHS = ("crops", "labels", "landmarks", "path", "roles", "root", "table", "tuned", "weights")
+
+
+def _traits_by_name(saved: dict[str, Any]) -> Traits:
+    protocol, settings = saved["labels"]["protocol"], saved["settings"]
+    deciders = {}
+    for name in saved["metrics"]:
+        title, description = _DECIDERS.get(name, (name, ""))
+        own = {k: v for k, v in settings.items() if name in _OWNERS.get(k.partition(".")[0], ())}
+        deciders[name] = DeciderTraits(
+            title=title, description=description, tuned=name.endswith("_tuned"), settings=own
+        )
+    title, headline = _PROTOCOLS.get(protocol, (protocol, "dir"))
+    return Traits(
+        labelled=protocol == "inout",
+        protocol_title=title,
+        headline=headline,
+        deciders=deciders,
+        paths=[key for key in settings if key.rpartition(".")[2] in _PATHS],
+    )

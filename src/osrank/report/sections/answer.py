@@ -72,8 +72,8 @@ def _finding(study: Study, ranking: Ranking) -> str:
         f"No decider is clearly best. {leader} leads: its {score}, {margin} "
         f"(95% interval of the lead {span(lead)})."
     )
-    others = listed((method.name for method in ranking.level), 3)
-    return finding + ("" if ranking.level == [second] else f" It cannot be told from {others}.")
+    others = listed((method.name for method in ranking.tied), 3)
+    return finding + ("" if ranking.tied == [second] else f" It cannot be told from {others}.")
 
 
 def _scope(study: Study, ranking: Ranking) -> str:
@@ -152,7 +152,7 @@ def _chart(study: Study, ranking: Ranking, base: Reference | None) -> Chart:
     scores = dict(list(ranking.scores.items())[:_MOST_DRAWN])
     names = [charts.shorten(method.name, 56) for method in scores]
     colours = [
-        charts.ACCENT if method in (ranking.leader, *ranking.level) else charts.MUTED
+        charts.ACCENT if method in (ranking.leader, *ranking.tied) else charts.MUTED
         for method in scores
     ]
     better = "lower" if metric.lower_is_better else "higher"

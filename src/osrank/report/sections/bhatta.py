@@ -61,7 +61,8 @@ def _table_1(study: Study) -> Table:
         for place, setup in _places(study)
         if (setup, method) in study.runs
     ]
-    number = 2 if "mfad" in study.cells[0].result.settings.get("dataset.kind", "") else 1
+    on_mfad = study.cells[0].result.settings.get("dataset.kind") in ("mfad", "simulated_mfad")
+    number = 2 if on_mfad else 1
     caption = _UNITS + (_BESIDE if _any_published(entries) else "")
     title = f"The rank MLP by matcher, group and condition (Table {number})"
     return pivot(f"table-{number}", title, caption, entries, _across(study))
@@ -102,7 +103,7 @@ def _row(method: Method) -> Levels:
 def _priority(study: Study, places: list[tuple[Levels, Setup]]) -> tuple[bool, int, float]:
     """The paper's own choice comes first, then the largest group and its best matcher."""
     setups = [setup for _, setup in places]
-    cell = study.a_cell_of(setups[0])
+    cell = study.first_cell(setups[0])
     scores = [score.value for setup in setups for score in study.scores(setup, ACCURACY).values()]
     is_papers = published.in_table_3(cell.result, "mean") is not None
     return is_papers, cell.count("gallery_subjects"), fmean(scores or [0])
@@ -114,10 +115,9 @@ def _places(study: Study) -> list[tuple[Levels, Setup]]:
 
     def order(place: Levels) -> list[int]:
         codes = [published.group_code(value.rstrip(OWN_TRAINING_SET)) for _, value in place[:3]]
-        known = [code if code in _PAPERS_ORDER else "" for code in codes]
-        return [(*_PAPERS_ORDER, "").index(code) for code in known]
+        return [(*_PAPERS_ORDER, code).index(code) for code in codes]  # Any other comes last.
 
-    places = [(study.a_cell_of(s).levels([*_GRID, *others]), s) for s in study.setups]
+    places = [(study.first_cell(s).levels([*_GRID, *others]), s) for s in study.setups]
     return sorted(places, key=lambda pair: order(pair[0]))
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,7 +13,7 @@ from osrank.metrics import intervals
 from osrank.report import charts
 from osrank.report.blocks import Chart, Entry, Section, Table, pivot, rate_entry
 from osrank.report.measures import CMC_RANKS, FNIR, FPIR, FPIR_GRID, Errors, Measured, Metric
-from osrank.report.ranking import Panels, choose_panels, choose_series, overall
+from osrank.report.ranking import choose_panels, choose_series, overall
 from osrank.report.study import Method, Setup, Study
 from osrank.report.wording import Levels, counted, listed, percent, plain, without
 
@@ -21,27 +22,25 @@ _CLEAR, _TOO_FEW, _CLOSE = "clear gap", "too few to tell", "close"
 
 _ByGroup = dict[str, Errors]
 _Found = dict[tuple[Method, Setup], dict[Metric, _ByGroup]]  # These setups leave out the group.
-_Curves = dict[Method, dict[Setup, Floats]]
-_Looks = dict[Method, charts.Look]
 
 
 def by_group(study: Study) -> Section | None:
-    found = _gather(study)
+    found = _errors_by_group(study)
     if not found:
         return None
     if len({name for kinds in found.values() for each in kinds.values() for name in each}) == 1:
-        return Section("Errors and their counts", [_errors(study, found, grouped=False)])
+        return Section("Errors and their counts", [_error_table(study, found, grouped=False)])
     gaps = {
         (method, setup, metric): _gap(each)
         for (method, setup), kinds in found.items()
         for metric, each in kinds.items()
         if len(each) > 1
     }
-    blocks: list[str | Table] = [_summary(gaps), _gaps(gaps)] if gaps else []
-    return Section("Errors by group", [*blocks, _errors(study, found, grouped=True)])
+    blocks: list[str | Table] = [_summary(gaps), _gap_table(gaps)] if gaps else []
+    return Section("Errors by group", [*blocks, _error_table(study, found, grouped=True)])
 
 
-def _gather(study: Study) -> _Found:
+def _errors_by_group(study: Study) -> _Found:
     """The leading decider comes first. Groups that were searched together are told apart too."""
     found: _Found = defaultdict(lambda: {FPIR: {}, FNIR: {}})
     for method in dict.fromkeys([*overall(study).scores, *study.methods]):
@@ -66,7 +65,7 @@ def _group_name(group: str, setup: Setup) -> str:
     return f"{name} (within all)" if searched and searched.lower() == "all" else searched or name
 
 
-def _errors(study: Study, found: _Found, grouped: bool) -> Table:
+def _error_table(study: Study, found: _Found, grouped: bool) -> Table:
     targets = {cell.result.settings.get("protocol.fpir") for cell in study.cells}
     target = targets.pop() if len(targets) == 1 and not study.traits.labelled else None
 
@@ -121,7 +120,7 @@ def _gap(groups: _ByGroup) -> Entry:
     )
 
 
-def _gaps(gaps: dict[tuple[Method, Setup, Metric], Entry]) -> Table:
+def _gap_table(gaps: dict[tuple[Method, Setup, Metric], Entry]) -> Table:
     return pivot(
         "group-gaps",
         "Gaps between groups",
@@ -155,23 +154,21 @@ def _summary(gaps: dict[tuple[Method, Setup, Metric], Entry]) -> str:
 
 def undecided(study: Study) -> Section | None:
     """Shown where some search was undecided."""
-
-    def entries() -> Iterator[tuple[Levels, Entry]]:
-        for setup, method in study.runs:
-            every, strangers, mated, nonmated = (
-                _total(study, [setup], method, column)
-                for column in ("n_undecided", "n_nonmated_undecided", "n_mated", "n_nonmated")
-            )
-            if every:
-                place = (method.level, *setup)
-                yield (*place, ("kind", "Enrolled people")), _count(every - strangers, mated)
-                yield (*place, ("kind", "Strangers")), _count(strangers, nonmated)
-
+    entries = []
+    for setup, method in study.runs:
+        total = _totals(study, [setup], method)
+        if total["n_undecided"]:
+            strangers = total["n_nonmated_undecided"]
+            counts = {
+                "Enrolled people": _count(total["n_undecided"] - strangers, total["n_mated"]),
+                "Strangers": _count(strangers, total["n_nonmated"]),
+            }
+            entries += [((method.level, *setup, ("kind", k)), e) for k, e in counts.items()]
     caption = (
         "Test searches for which the decider had no threshold, summed over seeds. Nobody is named "
         "in them: the rates count an enrolled person as missed, and a stranger as not accepted."
     )
-    table = pivot("undecided", "Undecided searches", caption, entries(), ["kind"])
+    table = pivot("undecided", "Undecided searches", caption, entries, ["kind"])
     return Section("Undecided searches", [table]) if table.rows else None
 
 
@@ -179,20 +176,22 @@ def undecided_text(study: Study, methods: Sequence[Method]) -> str:
     """A sentence to stand beside these methods' rates; empty if they decided every search."""
     counts = []
     for method in methods:
-        every, mated, nonmated = (
-            _total(study, study.setups, method, column)
-            for column in ("n_undecided", "n_mated", "n_nonmated")
-        )
-        if every:
-            counts.append(f"{method.name} ({every:,} of {mated + nonmated:,})")
+        total = _totals(study, study.setups, method)
+        if count := total["n_undecided"]:
+            counts.append(
+                f"{method.name} ({count:,} of {total['n_mated'] + total['n_nonmated']:,})"
+            )
     if not counts:
         return ""
     return f"Some searches were undecided, and count as not accepted: {listed(counts)}."
 
 
-def _total(study: Study, setups: Sequence[Setup], method: Method, column: str) -> int:
+def _totals(study: Study, setups: Sequence[Setup], method: Method) -> dict[str, int]:
+    """The counts of searches in results.csv, summed over these setups and their seeds."""
     cells = (cell for setup in setups for cell in study.runs.get((setup, method), []))
-    return sum(int(cell.result.metrics[method.decider].get(column) or 0) for cell in cells)
+    rows = [cell.result.metrics[method.decider] for cell in cells]
+    columns = ("n_mated", "n_nonmated", "n_undecided", "n_nonmated_undecided")
+    return {column: sum(int(row.get(column) or 0) for row in rows) for column in columns}
 
 
 def _count(count: int, searches: int) -> Entry:
@@ -200,91 +199,82 @@ def _count(count: int, searches: int) -> Entry:
 
 
 def curves(study: Study) -> Section | None:
-    shown = choose_panels(study, study.setups)
-    return Section.of("Error curves", _trade_off(study, shown), _cmc(study, shown))
+    return Section.of("Error curves", _trade_off(study), _cmc(study))
 
 
-def _trade_off(study: Study, shown: Panels) -> Chart | None:
-    lines, looks, remark = _distinct(study, shown, lambda measured: measured.fnir_curve)
-    if not lines:
+def _trade_off(study: Study) -> Chart | None:
+    curves = _Curves(study, lambda measured: measured.fnir_curve)
+    if not curves.lines:
         return None
     fpirs = 100 * np.array(FPIR_GRID)
-    measurable = np.isfinite([curve for line in lines.values() for curve in line.values()]).any(0)
-    lowest = min(fpirs[measurable][0], 10)
+    drawn = [curve for line in curves.lines.values() for curve in line.values()]
+    lowest = min(fpirs[np.isfinite(drawn).any(0)][0], 10)
     marks = (2, 5, 10, 20, 50, 100) if lowest > 1 else (0.001, 0.01, 0.1, 1, 10, 100)
     ticks = [tick for tick in marks if tick >= lowest]
-
-    def draw() -> Figure:
-        figure = _draw(shown, lines, looks, fpirs, "FPIR (%, log scale)", "FNIR (%)", "log")
-        for axes in figure.axes:
-            axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-            axes.set_xlim(lowest, 100)
-        return figure
-
+    labels = "FPIR (%, log scale)", "FNIR (%)"
+    draw = partial(curves.draw, fpirs, ticks, *labels, xscale="log", xlim=(lowest, 100))
     caption = (
         "Lower is better. Each threshold is read from the test searches, so the curves compare "
         "scores, not decisions. They are means over seeds, and start where the sample can measure "
-        f"the FPIR.{shown.remark}{remark}"
+        f"the FPIR.{curves.remark}"
     )
     return Chart("fnir-against-fpir", "FNIR against FPIR", caption, draw)
 
 
-def _cmc(study: Study, shown: Panels) -> Chart | None:
-    lines, looks, remark = _distinct(study, shown, lambda measured: measured.cmc)
-    if not lines:
+def _cmc(study: Study) -> Chart | None:
+    curves = _Curves(study, lambda measured: measured.cmc)
+    if not curves.lines:
         return None
-
-    def draw() -> Figure:
-        figure = _draw(
-            shown, lines, looks, np.array(CMC_RANKS, float), "Rank", "Found (%)", "linear"
-        )
-        for axes in figure.axes:
-            axes.set_xticks([1, 5, 10, 15, 20])
-        return figure
-
+    draw = partial(curves.draw, np.array(CMC_RANKS), [1, 5, 10, 15, 20], "Rank", "Found (%)")
     caption = (
         "The share of enrolled people whose own subject is among the top candidates, with no "
-        f"threshold; means over seeds.{shown.remark}{remark}"
+        f"threshold; means over seeds.{curves.remark}"
     )
     return Chart("cmc", "Cumulative match characteristic (CMC)", caption, draw)
 
 
-def _distinct(
-    study: Study, shown: Panels, curve_of: Callable[[Measured], Floats]
-) -> tuple[_Curves, _Looks, str]:
-    """Each method's curves, less those that repeat an earlier method's, and a remark on that."""
-    lines: _Curves = {}
-    twins: dict[bytes, list[Method]] = {}
-    for method in sorted(study.methods, key=lambda m: m.decider in study.traits.rank_classifiers):
-        line = {
-            setup: np.mean([curve_of(measured) for measured in seeds], axis=0)
-            for setup in shown.setups
-            if (seeds := study.measured(setup, method))
+class _Curves:
+    """Each method's curve in each setup, less the methods that repeat an earlier one's curves."""
+
+    def __init__(self, study: Study, curve_of: Callable[[Measured], Floats]) -> None:
+        self.shown = choose_panels(study, study.setups)
+        lines: dict[Method, dict[Setup, Floats]] = {}
+        alike: dict[bytes, list[Method]] = defaultdict(list)
+        for method in sorted(
+            study.methods, key=lambda m: m.decider in study.traits.rank_classifiers
+        ):
+            line = {
+                setup: np.mean([curve_of(measured) for measured in seeds], axis=0)
+                for setup in self.shown.setups
+                if (seeds := study.measured(setup, method))
+            }
+            if any(np.isfinite(curve).any() for curve in line.values()):
+                same = alike[repr(list(line)).encode() + np.array([*line.values()]).data]
+                same.append(method)
+                lines[same[0]] = line
+        looks, remark = choose_series(study, list(lines))
+        self.looks: dict[Method, charts.Look] = {
+            method: look | {"marker": ""} for method, look in looks.items()
         }
-        if any(np.isfinite(curve).any() for curve in line.values()):
-            same = twins.setdefault(repr(list(line)).encode() + np.array([*line.values()]).data, [])
-            same.append(method)
-            lines[same[0]] = line
-    looks, remark = choose_series(study, list(lines))
-    for first, *others in twins.values():
-        if others and first in looks:
-            remark += f" {first.name} also stands for {listed(m.name for m in others)}."
-    if len(shown.setups) > 1:
-        remark += " Each panel has its own vertical scale."
-    return {method: lines[method] for method in looks}, looks, remark
+        self.lines = {method: lines[method] for method in looks}
+        self.remark = self.shown.remark + remark
+        for first, *others in alike.values():
+            if others and first in looks:
+                self.remark += f" {first.name} also stands for {listed(m.name for m in others)}."
+        if len(self.shown.setups) > 1:
+            self.remark += " Each panel has its own vertical scale."
 
-
-def _draw(
-    shown: Panels, lines: _Curves, looks: _Looks, xs: Floats, x_label: str, y_label: str, scale: str
-) -> Figure:
-    looks = {method: look | {"marker": ""} for method, look in looks.items()}
-    legend = {method.name: look for method, look in looks.items()}
-    figure, panels = shown.draw(x_label, y_label, legend, shared_y=False)
-    for setup, axes in panels.items():
-        axes.set_xscale(scale)
-        axes.minorticks_off()
-        for method, line in lines.items():
-            if setup in line:
-                axes.plot(xs, 100 * line[setup], **looks[method])
-        charts.share_y([axes])
-    return figure
+    def draw(
+        self, xs: Floats, ticks: Sequence[float], x_label: str, y_label: str, **x_axis: object
+    ) -> Figure:
+        legend = {method.name: look for method, look in self.looks.items()}
+        figure, panels = self.shown.draw(x_label, y_label, legend, shared_y=False)
+        for setup, axes in panels.items():
+            axes.set(**x_axis)
+            axes.minorticks_off()
+            axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+            for method, line in self.lines.items():
+                if setup in line:
+                    axes.plot(xs, 100 * line[setup], **self.looks[method])
+            charts.share_y([axes])
+        return figure

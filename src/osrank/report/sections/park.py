@@ -9,10 +9,9 @@ from matplotlib.ticker import MaxNLocator
 
 from osrank.metrics import intervals
 from osrank.report import charts
-from osrank.report.blocks import Chart, Entry, Section, Table, change_entry, pivot, rate_entry
+from osrank.report.blocks import Chart, Entry, Section, Table, change_entry, pivot
 from osrank.report.measures import AUC, DIR
-from osrank.report.published_results import follows_park
-from osrank.report.ranking import MOST_SERIES, rank
+from osrank.report.ranking import MOST_SERIES, rate_entries
 from osrank.report.study import Cell, Study
 from osrank.report.wording import Levels, levels_text, percent
 
@@ -36,7 +35,12 @@ _OWN_DEFINITIONS = (
 
 def detection(study: Study) -> Section | None:
     """Shown under every protocol that is not judged by accuracy."""
-    entries = list(_dir_entries(study))
+    entries = [
+        ((*setup, *method.levels, ("decider", method.title), ("metric", metric.name)), entry)
+        for setup in study.setups
+        for metric in (*DIR.values(), AUC)
+        for method, entry in rate_entries(study, setup, metric).items()
+    ]
     if not any(entry.values for _, entry in entries):
         return None
     caption = (
@@ -45,24 +49,13 @@ def detection(study: Study) -> Section | None:
         "FPIR, and its threshold is read from the test searches. An interval reaches down to zero "
         "where there are too few strangers to fix that threshold."
     )
-    source = " (Park et al.'s Table IV)" if follows_park(study.cells[0].result) else ""
+    source = " (Park et al.'s Table IV)" if study.follows_park else ""
     table = pivot("dir", f"DIR at each FAR{source}", caption, entries, ["metric"])
     return Section("Detection and identification", [table])
 
 
 def geometry(study: Study) -> Section | None:
     return Section.of("How the vectors lie", _table_5(study), _top_two(study), _figure_2(study))
-
-
-def _dir_entries(study: Study) -> Iterator[tuple[Levels, Entry]]:
-    for setup in study.setups:
-        for metric in (*DIR.values(), AUC):
-            scores = study.scores(setup, metric)
-            best = rank(scores, metric).best
-            for method in study.methods_in(setup):
-                row = (*setup, *method.levels, ("decider", method.title))
-                entry = rate_entry(scores.get(method), 1 + metric.smooth, best=method == best)
-                yield (*row, ("metric", metric.name)), entry
 
 
 def _table_5(study: Study) -> Table | None:

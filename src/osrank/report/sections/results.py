@@ -18,10 +18,10 @@ from osrank.report.blocks import (
     rate_entry,
     text_table,
 )
-from osrank.report.ranking import overall, rank, reference
+from osrank.report.ranking import overall, rate_entries, reference
 from osrank.report.sections.answer import reference_text
 from osrank.report.study import Method, Setup, Study
-from osrank.report.wording import Levels, capital, counted, distinct_values, percent
+from osrank.report.wording import capital, counted, distinct_values, percent
 
 _MOST_SETUPS = 240  # A sweep with more has no heat map.
 
@@ -38,13 +38,11 @@ def _across(study: Study) -> list[str]:
 
 
 def _scores(study: Study) -> Table:
-    entries = []
-    for setup in study.setups:
-        scores = study.scores(setup, study.headline)
-        best = rank(scores, study.headline).best
-        for method in study.methods_in(setup):
-            entry = rate_entry(scores.get(method), best=method == best)
-            entries.append(((*setup, method.level), entry))
+    entries = [
+        ((*setup, method.level), entry)
+        for setup in study.setups
+        for method, entry in rate_entries(study, setup, study.headline).items()
+    ]
     tunings = " and tuning" if "finetune" in study.factors else ""
     title = f"{capital(study.headline.name)} of every decider{tunings}"
     caption = (
@@ -166,7 +164,10 @@ def comparable(studies: Sequence[Study]) -> list[tuple[Study, Study]]:
 def comparison(first: Study, second: Study) -> Section:
     metric = first.headline
     factors = list(dict.fromkeys([*first.setup_factors, *second.setup_factors]))
-    ours, theirs = _by_levels(first, factors), _by_levels(second, factors)
+    ours, theirs = (
+        {study.first_cell(setup).levels(factors): setup for setup in study.setups}
+        for study in (first, second)
+    )
     shared = [levels for levels in ours if levels in theirs]
     setups = [[each[levels] for levels in shared or each] for each in (ours, theirs)]
 
@@ -194,10 +195,6 @@ def comparison(first: Study, second: Study) -> Section:
     table = Table("comparison", title, caption, ["Decider"], heads, rows)
     title = f"{second.sweep_name} against {first.sweep_name}, on {second.dataset}"
     return Section(title, [table, _what_differs(first, second)])
-
-
-def _by_levels(study: Study, factors: list[str]) -> dict[Levels, Setup]:
-    return {study.a_cell_of(setup).levels(factors): setup for setup in study.setups}
 
 
 def _what_differs(first: Study, second: Study) -> Table | str:

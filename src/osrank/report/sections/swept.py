@@ -10,14 +10,12 @@ from matplotlib.figure import Figure
 from osrank.metrics.intervals import Estimate, difference
 from osrank.report import charts
 from osrank.report.blocks import Chart, Section, Table, change_entry, pivot, rate_entry
-from osrank.report.charts import draw_series
 from osrank.report.measures import ACCURACY, AUC, FPIR, Metric
-from osrank.report.published_results import follows_park
 from osrank.report.ranking import choose_panels, choose_series
 from osrank.report.study import Method, Setup, Study
 from osrank.report.wording import LABEL_FACTORS, Levels, capital, number, without
 
-_STRAIN_A_THRESHOLD = (
+_AFFECT_FPIR = (  # These get a figure of FPIR too.
     "protocol.subject_share",
     "protocol.train_condition",
     "protocol.train_group",
@@ -66,12 +64,12 @@ def sections(study: Study) -> list[Section]:
 
 
 def _section(study: Study, factor: str) -> Section | None:
-    known = _IN_PARK if follows_park(study.cells[0].result) else {}
+    known = _IN_PARK if study.follows_park else {}
     known = _WHEN_LABELLED if study.traits.labelled else known
     title, axis, remark = known.get(factor, (f"Varying {factor}", factor, ""))
     main = AUC if factor == "nac.k" and study.headline is not ACCURACY else study.headline
     metrics = {f"by-{factor}": main}
-    if factor in _STRAIN_A_THRESHOLD:
+    if factor in _AFFECT_FPIR:
         metrics[f"fpir-by-{factor}"] = FPIR
     blocks: list[Chart | Table] = []
     for name, metric in metrics.items():
@@ -102,15 +100,14 @@ def _position(study: Study, factor: str, value: str, setup: Setup, method: Metho
 
 
 def _tables(name: str, factor: str, metric: Metric, lines: _Lines) -> list[Table]:
-    places = 2 if metric.smooth else 1
     scores, changes = [], []
     for (setup, method), points in lines.items():
         for point in points:
             place: Levels = (*setup, method.level, (factor, point.value))
             change = difference(point.estimate, points[0].estimate, smooth=metric.smooth)
             moved = None if point is points[0] else change
-            scores.append((place, rate_entry(point.estimate, places)))
-            changes.append((place, change_entry(moved, metric.lower_is_better, places)))
+            scores.append((place, rate_entry(point.estimate, metric.places)))
+            changes.append((place, change_entry(moved, metric.lower_is_better, metric.places)))
     table = partial(pivot, across=[factor], order=_values(lines))
     title, folded = f"{capital(metric.name)} by {factor}", len(lines) > _MOST_UNFOLDED
     of_scores = table(name, title, "Per cent, with 95% intervals.", scores, folded=folded)
@@ -128,6 +125,7 @@ def _chart(name: str, study: Study, factor: str, metric: Metric, lines: _Lines, 
     shown = choose_panels(study, list(dict.fromkeys(setup for setup, _ in lines)))
     methods, remark = choose_series(study, list(dict.fromkeys(method for _, method in lines)))
     numeric = all(point.x is not None for points in lines.values() for point in points)
+    categories = None if numeric else _values(lines)
     looks = {m: look | ({} if numeric else {"linestyle": ""}) for m, look in methods.items()}
 
     def draw() -> Figure:
@@ -139,7 +137,7 @@ def _chart(name: str, study: Study, factor: str, metric: Metric, lines: _Lines, 
                 for method, look in looks.items()
                 if (setup, method) in lines
             ]
-            draw_series(axes, here, None if numeric else _values(lines), bars=not metric.smooth)
+            charts.draw_series(axes, here, categories, bars=not metric.smooth)
         charts.share_y(figure.axes)
         return figure
 
