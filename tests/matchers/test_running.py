@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from osrank.matchers import Matcher
 from tests.goldens import assert_close
 
 SLOW = ["facenet_vggface2", "transface_s", "osfi_vgg19", "caface"]
@@ -73,6 +74,17 @@ def test_any_number_and_size_of_crops(mobile, crops):
     assert np.array_equal(matcher.embed(crops.repeat(2, 1).repeat(2, 2)), matcher.embed(crops))
     with pytest.raises(ValueError, match="uint8"):
         matcher.embed(crops / 255)
+
+
+def test_a_matcher_may_reuse_its_output_buffer(crops):
+    buffer = np.empty((1, 16), np.float32)
+
+    class Vendor(Matcher):
+        def embed(self, crops):
+            buffer[:] = crops[:, 0, :16, 0]
+            return buffer
+
+    assert np.array_equal(Vendor().load("cpu").embed(crops), crops[:, 0, :16, 0])
 
 
 def test_half_precision_leaves_the_cpu_in_float32(mobile, crops, caplog):

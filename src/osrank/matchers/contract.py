@@ -56,7 +56,8 @@ class Matcher(Part):
             )
         fingerprint = digest(type(self).__qualname__, self.file_contents({"kind", "name"}))
         info = MatcherInfo(self.label, fingerprint, crop=self.trained_crop, code=self.code)
-        forward = one_at_a_time(lambda crops: np.asarray(self.embed(crops), np.float32))
+        # The vectors are copied, since a library may write each result into the same buffer.
+        forward = one_at_a_time(lambda crops: np.array(self.embed(crops), np.float32))
         return Network(info, lambda: Engine(np.copy, forward))
 
     def check_tunable(self, layers: Layers) -> None:
