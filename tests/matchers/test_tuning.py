@@ -81,6 +81,19 @@ def test_layers_of_other_networks(make, last, adapters):
             trainable(make, "adapter")
 
 
+def test_a_convolution_with_same_padding_takes_an_adapter():
+    network, maps = (
+        torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3, padding="same")),
+        torch.ones(1, 3, 5, 5),
+    )
+    want = network(maps)
+    select_layers(network, "adapter")
+    assert [key for key, value in network.named_parameters() if value.requires_grad] == [
+        "0.adapter"
+    ]
+    assert torch.equal(network(maps), want)
+
+
 def test_what_cannot_be_tuned_says_so_without_its_files():
     for settings in (Onnx(weights="absent"), Sface(), Saved(), Simulated()):
         with pytest.raises(OsrankError, match="cannot be fine-tuned"):

@@ -80,11 +80,11 @@ def save_delta(
 
 
 def _add_adapters(block: nn.Module) -> None:
-    plain = ((3, 3), (1, 1), (1, 1), "zeros")
+    adaptable = [((3, 3), padding, (1, 1), "zeros") for padding in ((1, 1), "same")]
     for name, child in block.named_children():
         if type(child) is not nn.Conv2d:
             _add_adapters(child)
-        elif (child.kernel_size, child.padding, child.dilation, child.padding_mode) == plain:
+        elif (child.kernel_size, child.padding, child.dilation, child.padding_mode) in adaptable:
             setattr(block, name, AdaptedConv(child))
 
 
