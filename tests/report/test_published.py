@@ -74,3 +74,19 @@ def test_mfad_stands_beside_table_2(tmp_path):
 def test_nothing_else_does(tmp_path, change):
     path = save_sweep(tmp_path, [THE_PAPERS | change], simulated="simulated" in change, subjects=20)
     assert not any(beside(found) for found in blocks(build_report([path]), Table))
+
+
+@pytest.mark.parametrize(
+    ("decider", "key", "papers", "other"),
+    [("rank_mlp", "scorer.mlp.hidden", 16, 64), ("max_score", "threshold.rate", 1e-4, 0.01)],
+)
+def test_a_setting_in_the_deciders_own_config_counts(tmp_path, decider, key, papers, other):
+    def is_beside(value):
+        own = {"title": decider, "description": "", "tuned": False, "settings": {key: value}}
+        traits = {"labelled": True, "protocol_title": "", "headline": "accuracy", "paths": []}
+        traits["deciders"] = {decider: own}
+        path = save_sweep(tmp_path / str(value), [THE_PAPERS], skills={decider: 2}, traits=traits)
+        return any(beside(found) for found in blocks(build_report([path]), Table))
+
+    assert is_beside(papers)
+    assert not is_beside(other)

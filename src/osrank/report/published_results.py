@@ -1,7 +1,8 @@
 """The figures that Bhatta et al. publish, and which cells follow either paper.
 
 Bhatta et al., "Are you In or Out (of gallery)?", arXiv 2508.06357, give in/out accuracy in per
-cent. The figures of Park et al., arXiv 2301.01922, are not quoted.
+cent. The figures of Park et al., arXiv 2301.01922, are not quoted. Parts are tested by name here,
+since a published figure holds only for the paper's own protocol, matchers and deciders.
 """
 
 import re
@@ -67,6 +68,7 @@ _SETTINGS: dict[str, tuple[object, ...]] = {
     "condition.size": (28,),
     "condition.d_over_r0": (1.5,),
     "false_match_rate": (1e-4,),
+    "threshold.rate": (1e-4,),
 }
 _MLP_SETTINGS: dict[str, tuple[object, ...]] = {
     "mlp.hidden": (16,),
@@ -116,8 +118,11 @@ def group_code(group: str) -> str:
 
 def _as_in_the_paper(result: CellResult, decider: str) -> bool:
     wanted = _SETTINGS | (_MLP_SETTINGS if decider == "rank_mlp" else {})
+    # A decider's own config can override the shared settings, as in `scorer.mlp.hidden`.
+    own = result.traits.deciders[decider].settings if decider in result.metrics else {}
+    settings = result.settings | {key.removeprefix("scorer."): value for key, value in own.items()}
     return (
         not result.simulated
-        and result.settings.get("dataset.kind") in ("morph", "mfad")
-        and all(result.settings.get(key, values[0]) in values for key, values in wanted.items())
+        and settings.get("dataset.kind") in ("morph", "mfad")
+        and all(settings.get(key, values[0]) in values for key, values in wanted.items())
     )
