@@ -1,6 +1,6 @@
 """What a condition is, and the conditions that are made of other things."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from typing import Any, Self
 
 import cv2
@@ -135,11 +135,6 @@ class Chain(Condition):
         if len({step.photographed for step in self.steps} - {ORIGINAL}) > 1:
             raise ValueError("a photo is taken under one condition only; leave the others out")
         return self
-
-    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
-        """The steps are settings too, though pydantic keeps them apart from the fields."""
-        yield from super().__iter__()
-        yield from (self.model_extra or {}).items()
 
     @property
     def has_default_strength(self) -> bool:

@@ -33,8 +33,12 @@ class Settings(BaseModel):
     )
 
     def __iter__(self) -> Generator[tuple[str, Any], None, None]:
-        """Its fields only. Pydantic would add each cached property once it had been used."""
-        return ((name, getattr(self, name)) for name in type(self).model_fields)
+        """Its settings only. Pydantic would add each cached property once it had been used."""
+        yield from self._fields().items()
+        yield from (self.model_extra or {}).items()
+
+    def _fields(self) -> Config:
+        return {name: getattr(self, name) for name in type(self).model_fields}
 
 
 class Configured(Settings):
@@ -131,7 +135,7 @@ class Part(Configured):
 
     def __getstate__(self) -> dict[str, Any]:
         """A launcher sends parts to other processes, where open networks cannot follow."""
-        return super().__getstate__() | {"__dict__": dict(self)}
+        return super().__getstate__() | {"__dict__": self._fields()}
 
     def settings(self) -> Config:
         """As plain values, which `restore` takes."""
