@@ -9,6 +9,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
+from scipy.interpolate import RBFInterpolator
 
 from osrank.core.arrays import Pixels
 
@@ -63,6 +64,49 @@ def _zoomed(crop: Pixels, factor: float | np.ndarray) -> np.ndarray:
     return _remapped(crop, *(112 + (axis - 112) / factor for axis in (COLUMNS, ROWS)))
 
 
+def _turned(angle: np.ndarray) -> Damage:
+    place = (COLUMNS - 112 + 1j * (ROWS - 125)) * np.exp(1j * angle)
+    return _moved(112 + place.real, 125 + place.imag)
+
+
+def _drops(*centres: tuple[int, int]) -> Damage:
+    """Each magnifies what lies behind it."""
+    place = COLUMNS + 1j * ROWS
+    offsets = [place - complex(*centre) for centre in centres]
+    place = place - sum(0.45 * each * np.exp(-((abs(each) / 34) ** 2)) for each in offsets)
+    return _moved(place.real, place.imag)
+
+
+def _spline(camera: int, mirrored: bool = False) -> Damage:
+    """A thin-plate spline through randomly moved knots, the same in all of a camera's photos."""
+    knots = np.mgrid[12:213:40, 12:213:40].reshape(2, -1).T
+    moves = np.random.default_rng(camera).normal(0, 9, (6, 6, 2))
+    if mirrored:
+        moves = (moves + moves[::-1] * [-1, 1]) / np.sqrt(2)
+    field = RBFInterpolator(knots, moves.reshape(-1, 2))(np.c_[COLUMNS.ravel(), ROWS.ravel()])
+    x, y = field.T.reshape(2, SIDE, SIDE)
+    return _moved(COLUMNS + x, ROWS + y)
+
+
+def _mirror(number: int) -> Damage:
+    """Another funhouse mirror, with its own wavelengths and phases."""
+    random = np.random.default_rng([1, number])
+    (a, b, c), (p, q) = random.uniform(16, 40, 3), random.uniform(0, 2 * np.pi, 2)
+    x = 0.45 * a * np.sin((COLUMNS - 112) / a) * np.cos(ROWS / b + p)
+    return _moved(COLUMNS + x, ROWS + 0.42 * c * np.sin(ROWS / c + q))
+
+
+def _dented(number: int) -> Damage:
+    """A sheet of metal with a dozen dents. In every other sheet they come in pairs."""
+    random, move = np.random.default_rng([2, number]), np.zeros((2, SIDE, SIDE))
+    for x, y, width in random.uniform((40, 60, 22), (184, 210, 50), (12, 3)):
+        dent = np.exp(-((np.hypot(COLUMNS - x, ROWS - y) / width) ** 2))
+        move += random.normal(0, 0.28 * width, (2, 1, 1)) * dent
+    if number % 2:
+        move = (move + move[..., ::-1] * [[[-1]], [[1]]]) / np.sqrt(2)
+    return _moved(COLUMNS + move[0], ROWS + move[1])
+
+
 def _remapped(crop: Pixels, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     x, y = x.astype(np.float32), y.astype(np.float32)
     return cv2.remap(crop, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
@@ -74,6 +118,7 @@ def _grey(crop: Pixels) -> np.ndarray:
 
 _MASK = [(30, 128), (112, 116), (194, 128), (178, 204), (112, 224), (46, 204)]
 _STAMP = cv2.putText(np.zeros((SIDE, SIDE), np.uint8), "COPY", (8, 150), 0, 2.5, 1, 10) > 0
+_RADIUS = np.hypot(ROWS - 125, COLUMNS - 112)
 _DISC = (np.hypot(*np.ogrid[-11:12, -11:12]) <= 11).astype(np.float32)
 
 DEVELOPMENT: dict[str, Damage] = {
@@ -126,6 +171,13 @@ DEVELOPMENT: dict[str, Damage] = {
     "fisheye": lambda crop, _: _zoomed(crop, 1.9 - np.hypot(ROWS - 125, COLUMNS - 112) / 130),
     "squashed": _moved(112 + 1.7 * (COLUMNS - 112), ROWS),
     "keystone": _moved(112 + (COLUMNS - 112) * (0.65 + ROWS / 300), ROWS),
+    "funhouse mirror": _moved(
+        COLUMNS + 10 * np.sin((COLUMNS - 112) / 22) * np.cos(ROWS / 30),
+        ROWS + 10 * np.sin(ROWS / 24),
+    ),
+    "rings": lambda crop, _: _zoomed(crop, 1 / (1 + 0.45 * np.sinc(_RADIUS / 45))),
+    **{f"mirror {number}": _mirror(number) for number in range(1, 7)},
+    **{f"dents {number}": _dented(number) for number in range(1, 9)},
 }
 
 HELD_OUT: dict[str, Damage] = {
@@ -158,8 +210,29 @@ HELD_OUT: dict[str, Damage] = {
         112 + (COLUMNS - 112) * (1 + np.maximum(ROWS - 130, 0) / 350),
         103 + (ROWS - 103) * (1 - 0.35 * np.exp(-(((ROWS - 103) / 25) ** 2))),
     ),
-    "funhouse mirror": _moved(
-        COLUMNS + 10 * np.sin((COLUMNS - 112) / 22) * np.cos(ROWS / 30),
-        ROWS + 10 * np.sin(ROWS / 24),
+    "spline 1": _spline(1),
+    "spline 2": _spline(2),
+    "spline 3": _spline(3),
+    "mirrored spline 1": _spline(4, mirrored=True),
+    "mirrored spline 2": _spline(5, mirrored=True),
+    "long waves": _moved(COLUMNS + 13 * np.sin(COLUMNS / 33 + 1), ROWS + 14 * np.cos(ROWS / 35)),
+    "short waves": _moved(COLUMNS + 6 * np.sin(COLUMNS / 14), ROWS + 7 * np.sin(ROWS / 15 + 2)),
+    "slanted waves": _moved(
+        COLUMNS + 9 * np.sin((COLUMNS + ROWS) / 30), ROWS + 9 * np.cos((COLUMNS - 2 * ROWS) / 45)
     ),
+    "swirl": _turned(0.8 * np.exp(-((_RADIUS / 70) ** 2))),
+    "pincushion": lambda crop, _: _zoomed(crop, 1 / (1.45 - _RADIUS / 240)),
+    "tilted print": _moved(
+        *(112 + (axis - 112) / (1 + (COLUMNS + ROWS - 224) / 450) for axis in (COLUMNS, ROWS))
+    ),
+    "sheared upwards": _moved(COLUMNS, ROWS + 0.35 * (COLUMNS - 112)),
+    "drops on the lens": _drops((76, 103), (148, 103), (112, 184)),
+    "spline 4": _spline(6),
+    "spline 5": _spline(7),
+    "mirrored spline 3": _spline(8, mirrored=True),
+    "mirrored spline 4": _spline(9, mirrored=True),
+    "bullseye pane": lambda crop, _: _zoomed(crop, 1 / (1 - 0.4 * np.sinc(_RADIUS / 55))),
+    "drops on the cheeks": _drops((66, 150), (158, 150), (112, 80)),
+    "wrung": _turned(0.3 * np.sin(_RADIUS / 25)),
+    "hourglass": _moved(112 + (COLUMNS - 112) * (1 + 0.3 * np.cos((ROWS - 145) / 28)), ROWS),
 }

@@ -1,28 +1,41 @@
 """Damage that a matcher does not notice: a bent or partly covered face.
 
 It reads such a face with confidence, as someone else's, so no general sign of quality shows it.
-These few kinds are therefore tried on some enrolled crops, to learn where each moves a vector.
-A bent face is also a caricature, whose vector is longer than usual.
+But smooth warps of any kind move a vector mostly within one subspace, that of a face's shape, and
+random warps of some enrolled crops show where it lies. The more of a probe and a subject lies in
+it together, the less their likeness proves. A bent face is often also a caricature, whose vector is
+longer than usual.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 import cv2
 import numpy as np
 
 from osrank.conditions import SIDE, full_size
 from osrank.core.arrays import Floats, Ints, Mask, Pixels, Vectors, unit
+from osrank.core.hashing import generator
 from osrank.deciders.image_quality import usual_level
 from osrank.search import Enrolled
+from osrank.search.blocks import one_blas_thread
 
-FACES = 5  # of different subjects where possible; more make the directions little better
-KINDS = 12  # ten warps, a mask and sunglasses
-# Chosen with the weights below on the development kinds of `benchmarks/imperfect_galleries.py`.
-SUSPICION = 0.46  # from which a match must be closer
-LISTED = 0.4  # from which a subject is reported
+# All were chosen on the development kinds of `benchmarks/imperfect_galleries.py`.
+FACES = 16  # of different subjects where possible
+# Each random warp's knots along a side, and the root mean square strain that it gives the face.
+WARPS = [(2, 0.35), *4 * [(4, 0.5), (5, 0.35)]]
+KINDS = len(WARPS) + 2  # with a wide-angle lens and a mask
+RANK = 32  # of the subspace
+# A vector's share is its squared length in the subspace. These two count from the usual share.
+SUSPICION = 0.03  # from which a match must be closer
+LISTED = 0.12  # from which a subject is reported
+WEIGHT = 1.3  # the cosine that a unit of further share adds
+LONG = 0.08  # the log of how much longer than usual a vector is by chance
+CARICATURE = 0.8  # the share that a unit beyond that counts for
 
-_NOSE = (SIDE / 2, 0.56 * SIDE)
+_NOSE = np.array([SIDE / 2, 0.56 * SIDE], np.float32)[:, None, None]
+_FACE = np.s_[:, 70:200, 50:-50]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,78 +43,82 @@ class Distortions:
     """How distorted each subject looks."""
 
     directions: Vectors  # (K, D); without crops there are none
-    along: Floats  # (subjects, K): each prototype's cosine with each direction, less the usual one
-    longer: Floats  # (subjects,): the log of how much longer than usual their vectors are, or 0
+    along: Vectors  # (subjects, K): each prototype's product with each direction
+    usual: Floats  # a scalar: the usual prototype's share
+    longer: Floats  # (subjects,): the log of how much too long their vectors are, or 0
 
     @classmethod
     def of(
         cls, gallery: Enrolled, subjects: Mask, signs: Vectors, directions: Vectors | None
     ) -> "Distortions":
         """`signs` are those of `ImageQuality`, and `subjects` say what is usual."""
-        count = len(gallery.sizes)
         if directions is None:
-            return cls(gallery.vectors[:0].copy(), np.zeros((count, 0)), np.zeros(count))
-        along = np.einsum("sd,kd->sk", gallery.prototypes, directions).astype(np.float64)
-        along -= [usual_level(each) for each in along[subjects].T]
-        return cls(directions, along, _longer(gallery.subject_means(signs)))
+            directions, longer = gallery.vectors[:0].copy(), np.zeros(len(gallery.sizes))
+        else:
+            longer = _longer(gallery.subject_means(signs))
+        along = np.einsum("sd,kd->sk", gallery.prototypes, directions)
+        usual = usual_level(np.vecdot(along, along)[subjects])
+        return cls(directions, along, np.array(usual), longer)
 
     @property
     def suspicion(self) -> Floats:
-        return self._suspicion(slice(None))
+        share = np.vecdot(self.along, self.along)
+        suspicion: Floats = share + CARICATURE * self.longer - self.usual
+        return suspicion
 
     def shared(self, probes: Vectors, signs: Vectors, subject: Ints) -> tuple[Mask, Floats]:
         """Whether each probe and subject seem distorted alike, and what that adds to a cosine."""
-        if not len(self.directions):
-            return np.zeros(len(subject), bool), np.zeros(len(subject))
-        ours, theirs = np.einsum("nd,kd->nk", probes, self.directions), self.along[subject]
-        likewise = np.take_along_axis(ours, theirs.argmax(axis=1)[:, None], axis=1)[:, 0]
-        known = 1.7 * (np.maximum(ours, 0) * theirs).max(axis=1)
-        caricature = 0.85 * np.sqrt(_longer(signs) * self.longer[subject])
-        return self._suspicion(subject) + likewise / 2 > SUSPICION, known + caricature
-
-    def _suspicion(self, subjects: Ints | slice) -> Floats:
-        suspicion: Floats = (
-            self.along[subjects].max(axis=1, initial=0) + 1.2 * self.longer[subjects]
-        )
-        return suspicion
+        both = np.einsum("nd,kd->nk", probes, self.directions) + self.along[subject]
+        caricature = CARICATURE * np.sqrt(_longer(signs) * self.longer[subject])
+        # A doubtful match has a cosine near a half, which gives the sum a squared length of 3.
+        excess = np.fmax(np.vecdot(both, both) / 3 + caricature - self.usual - SUSPICION, 0)
+        return excess > 0, WEIGHT * excess
 
 
 def _longer(signs: Vectors) -> Floats:
-    return np.fmax(-signs[:, 1], 0, dtype=np.float64)
+    longer: Floats = np.fmax(-signs[:, 1] - LONG, 0, dtype=np.float64)
+    return longer
 
 
 def distorted_pictures(crops: Sequence[Pixels]) -> Pixels:
-    """Each crop, followed by its `KINDS` distortions."""
-    maps = _warps()
-    pictures = []
-    for crop in map(full_size, crops):
-        masked, shaded = crop.copy(), crop.copy()
-        masked[125:, 30:-30], shaded[84:124, 36:-36] = 235, 15
-        bent = (cv2.remap(crop, *each, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT) for each in maps)
-        pictures += [crop, *bent, masked, shaded]
+    """`FACES` crops, each followed by `KINDS` distortions. Fewer crops are used again."""
+    random, pictures = generator("distortions"), []
+    places = np.indices((SIDE, SIDE), np.float32)[::-1]
+    offsets = places - _NOSE
+    lens = -0.45 * offsets * np.exp(-((np.hypot(*offsets) / 80) ** 2))
+    for crop in islice(cycle(map(full_size, crops)), FACES):
+        masked = crop.copy()
+        masked[125:, 30:-30] = 235
+        maps = [places + lens, *(places + _random_shift(*warp, random) for warp in WARPS)]
+        bent = (cv2.remap(crop, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT) for x, y in maps)
+        pictures += [crop, masked, *bent]
     return np.array(pictures, np.uint8)
 
 
+@one_blas_thread()
 def distortion_directions(vectors: Vectors) -> Vectors:
-    """(KINDS, D), from the vectors of `distorted_pictures`: what each kind adds to any face."""
+    """(K, D), from the vectors of `distorted_pictures`: the principal axes of what they add.
+
+    The first axis that is left out is taken for noise, and each direction's squared length is the
+    share of its variance that lies above that.
+    """
     views = unit(vectors).reshape(-1, 1 + KINDS, vectors.shape[1])
     clean, distorted = views[:, :1], views[:, 1:]
-    return unit((distorted - np.vecdot(distorted, clean)[..., None] * clean).mean(axis=0))
+    added = (distorted - np.vecdot(distorted, clean)[..., None] * clean).reshape(-1, views.shape[2])
+    _, spreads, axes = np.linalg.svd(added, full_matrices=False)
+    rank, variances = min(RANK, len(spreads) // 3), spreads**2 + 1e-6
+    directions: Vectors = np.sqrt(1 - variances[rank] / variances[:rank, None]) * axes[:rank]
+    return directions
 
 
-def _warps() -> list[tuple[Vectors, Vectors]]:
-    """The simplest smooth warps that keep a face symmetric, each both ways.
+def _random_shift(knots: int, strain: float, random: np.random.Generator) -> Vectors:
+    """(2, SIDE, SIDE): each pixel's move in x and y, from a spline through randomly moved knots.
 
-    Lopsided ones are left out, since a matcher takes them for poses and allows for them.
+    The face stays symmetric, since a matcher takes much of a lopsided warp for a pose.
     """
-    rows, columns = np.mgrid[:SIDE, :SIDE].astype(np.float32)
-    x, y = columns - _NOSE[0], rows - _NOSE[1]
-    bulge, none = 0.45 * np.exp(-((np.hypot(x, y) / 80) ** 2)), np.zeros_like(x)
-    shifts = [
-        (x * bulge, y * bulge),  # a wide-angle lens
-        (0.3 * x, none),  # a wrong aspect ratio
-        (x * y / 280, none),  # keystone, from a camera above or below
-        (none, y**2 / 280),  # a long chin and a short brow
-        (none, x**2 / 280),  # an arch
-    ]
-    return [(columns + way * dx, rows + way * dy) for dx, dy in shifts for way in (1, -1)]
+    x, y = random.standard_normal((2, knots, knots), np.float32)
+    moves, size = (x - x[:, ::-1], y + y[:, ::-1]), (SIDE, SIDE)
+    shift = np.array([cv2.resize(each, size, interpolation=cv2.INTER_CUBIC) for each in moves])
+    slopes = np.gradient(shift[_FACE], axis=(1, 2))
+    scaled: Vectors = shift * strain / np.sqrt(np.square(slopes).sum(axis=(0, 1)).mean())
+    return scaled

@@ -130,7 +130,7 @@ class References:
         self._sources = distortion_sources(
             (r.digest, r.subject) for r in snapshot.records if r.crop_size
         )
-        name = f"{DISTORTIONS}/{digest(self._sources)[:16]}"
+        name = f"{DISTORTIONS}/subspace/{digest(self._sources)[:16]}"
         self.distortions = self._get(name, self._directions) if self._sources else None
 
     def written(self) -> dict[str, Blob]:
