@@ -100,7 +100,7 @@ class Ranked:
 
 
 def search(compare: Compare, test: Test) -> Ranked:
-    scores, own = compare(test.vectors)[test.probe], test.own[test.probe]
+    scores, own = compare(test.vectors)[test.probe], test.true_subject[test.probe]
     left_out = np.flatnonzero(~test.mated & (own >= 0))
     scores[left_out, own[left_out]] = -np.inf
     subject, top = scores.argmax(axis=1), np.sort(scores, axis=1)[:, :-17:-1]

@@ -62,13 +62,13 @@ class Lfw:
 
     def saved_test(self, condition: str) -> "Test":
         """Each probe is searched once: 1,819 mated searches and 5,326 strangers."""
-        rows, own = self.probes, self.own(self.probes)
+        rows, own = self.probes, self.true_subject(self.probes)
         vectors, chosen = self.vectors[condition][rows], self.subject[rows] % 2 == 0
         return Test(vectors, own, np.arange(len(rows)), own != NOBODY, chosen)
 
     def photo_test(self, condition: str) -> "Test":
         """Only 533 strangers have photos, so mated probes also search with their subject out."""
-        rows, own = self.photo_probes, self.own(self.photo_probes)
+        rows, own = self.photo_probes, self.true_subject(self.photo_probes)
         probe = np.concatenate([np.flatnonzero(own != NOBODY), np.arange(len(rows))])
         mated = np.arange(len(probe)) < len(probe) - len(rows)
         chosen = self.subject[rows][probe] % 2 == 0
@@ -108,7 +108,7 @@ class Test:
     chosen: Mask  # searches of every second subject: the only ones that any choice was made on
 
     def searches(self, gallery: Enrolled) -> Searches:
-        return Searches(Probes(gallery, self.vectors, self.own), self.probe, self.mated)
+        return Searches(Probes(gallery, self.vectors, self.true_subject), self.probe, self.mated)
 
     def fnir(self, hits: Hits) -> list[float]:
         """Per cent at FPIR 1%: on the chosen subjects, on the rest, and on all."""

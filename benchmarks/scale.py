@@ -68,7 +68,7 @@ def measure(folder: Path, images: int) -> None:
         module.setup()
     probes, gallery = module.probes, module.probes.gallery
     with stage(f"curation: ranks of {PROBES:,} probes"):
-        rank_images(probes.vectors[:PROBES], gallery, probes.own[:PROBES])
+        rank_images(probes.vectors[:PROBES], gallery, probes.true_subject[:PROBES])
     with stage("fitting and calibrating adapted"):
         everyone = np.ones(len(gallery.sizes), bool)
         training = FitData(gallery, everyone, everyone, fpir=0.01, seed=0)

@@ -1,4 +1,4 @@
-# One change at a time to paper 1's classifier. Add a dataset and a matcher.
+# One change at a time to Bhatta et al.'s classifier. Add a dataset and a matcher.
 common:
   decider: rank_mlp,max_score_tuned,fusion_tuned,nac_tuned
   condition: original,blur,downsample

@@ -1,4 +1,4 @@
-# Paper 2, Tables IV and V and Figure 2: each start and each choice of layers.
+# Park et al., Tables IV and V and Figure 2: each start and each choice of layers.
 # Add a dataset of photos and a PyTorch matcher.
 common:
   protocol: fewshot

@@ -1,4 +1,4 @@
-# Paper 2, Figure 6: DIR against the images enrolled for each subject, with the same subjects.
+# Park et al., Figure 6: DIR against the images enrolled for each subject, with the same subjects.
 # Add a dataset of photos and a PyTorch matcher.
 common:
   protocol: fewshot

@@ -1,4 +1,4 @@
-# Paper 1, Table 2: 2 groups x 5 conditions x 4 matchers.
+# Bhatta et al., Table 2: 2 groups x 5 conditions x 4 matchers.
 # Add dataset.path=CSV weights.facenet=FILE weights.transface=FILE.
 common:
   dataset: mfad

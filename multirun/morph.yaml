@@ -1,4 +1,4 @@
-# Paper 1, Tables 1 and 3: 4 groups x 4 conditions x 4 matchers.
+# Bhatta et al., Tables 1 and 3: 4 groups x 4 conditions x 4 matchers.
 # Add dataset.root=DIR weights.facenet=FILE weights.transface=FILE.
 common:
   dataset: morph

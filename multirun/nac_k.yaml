@@ -1,4 +1,4 @@
-# Paper 2, Figure 5: AUC against NAC's k. Each choice of layers is tuned once for all k.
+# Park et al., Figure 5: AUC against NAC's k. Each choice of layers is tuned once for all k.
 # Add a dataset of photos and a PyTorch matcher.
 common:
   protocol: fewshot

@@ -1,4 +1,4 @@
-# Paper 1, Figure 7: accuracy against the number of ranks. Add a dataset and a matcher.
+# Bhatta et al., Figure 7: accuracy against the number of ranks. Add a dataset and a matcher.
 common:
   protocol.min_images: 9 # the same subjects throughout
   condition: original,blur,downsample

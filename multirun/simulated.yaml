@@ -1,4 +1,4 @@
-# Both of paper 1's grids at its sizes, 104 cells, on simulated vectors.
+# Both of Bhatta et al.'s grids at its sizes, 104 cells, on simulated vectors.
 common:
   matcher: sim_weak,sim_fair,sim_good,sim_strong
 grids:

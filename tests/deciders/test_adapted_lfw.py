@@ -33,7 +33,7 @@ class Lfw:
         subjects, rows = saved["original"]["subject"], np.flatnonzero(self.role == "gallery")
         self.rows = rows[np.argsort(subjects[rows], kind="stable")].reshape(-1, 4)
         numbers = {name: number for number, name in enumerate(subjects[self.rows[:, 0]])}
-        self.own = np.array([numbers.get(name, NOBODY) for name in subjects])
+        self.true_subject = np.array([numbers.get(name, NOBODY) for name in subjects])
 
     def enrol(self, rows):
         views = {name: vectors[rows.ravel()] for name, vectors in self.vectors.items()}
@@ -42,7 +42,7 @@ class Lfw:
     def rates(self, name):
         """Per cent, by condition: FNIR at FPIR 1%, and FPIR at the decider's own threshold."""
         gallery, probes = self.enrol(self.rows), self.role != "gallery"
-        decider, own, rates = calibrated(name, gallery), self.own[probes], []
+        decider, own, rates = calibrated(name, gallery), self.true_subject[probes], []
         for vectors in self.vectors.values():
             mated = own != NOBODY
             searches = Searches(Probes(gallery, vectors[probes], own), np.arange(len(own)), mated)

@@ -163,11 +163,13 @@ def test_only_training_subjects_that_no_network_saw_stand_in():
 def test_the_sample_grows_with_the_target_and_spreads_over_subjects_and_groups(fpir, faces):
     gallery = World().enrol([6] * 1000, groups=["few"] * 25 + ["many"] * 975)
     training, usable = training_on(gallery, fpir=fpir), np.ones(6000, bool)
-    own = choose_impostors(training, ["original"], usable).own
+    own = choose_impostors(training, ["original"], usable).true_subject
     assert len(own) == faces
     assert np.bincount(own, minlength=1000)[:25].tolist() == [4] * 25
     assert np.ptp(np.bincount(own, minlength=1000)[25:]) <= 1
-    np.testing.assert_array_equal(choose_impostors(training, ["original"], usable).own, own)
+    np.testing.assert_array_equal(
+        choose_impostors(training, ["original"], usable).true_subject, own
+    )
 
 
 @given(st.integers(0, 999), st.integers(1, 400), st.floats(0.003, 0.9), st.integers(1, 5))

@@ -45,7 +45,7 @@ def test_a_decider_tells_in_from_out_and_never_learns_from_test_probes(name):
     training, test = study()
     decider = fitted(name, training)
     decisions = decider.decide(test)
-    hits, own = decisions.hits, test.probes.own[test.probe]
+    hits, own = decisions.hits, test.probes.true_subject[test.probe]
     assert (decisions.accepted == test.mated).mean() > 0.7
     assert (hits.subject != own)[~test.mated].all()
     assert ((hits.subject == own) == (hits.mate_rank == 1)).all()
@@ -92,7 +92,7 @@ def test_adapted_ignores_the_held_out_subjects_images_when_it_finds_its_means():
     vectors[4 * TRAINED_ON :] = vectors[4 * TRAINED_ON :][:, ::-1]
     gallery = Enrolled(vectors, training.gallery.sizes)
     rows = Searches(test.probes, np.arange(TRAINED_ON), np.ones(TRAINED_ON, bool))
-    moved = replace(rows, probes=Probes(gallery, rows.probes.vectors, rows.probes.own))
+    moved = replace(rows, probes=Probes(gallery, rows.probes.vectors, rows.probes.true_subject))
     before = fitted("adapted", training).decide(rows).hits
     after = fitted("adapted", replace(training, gallery=gallery)).decide(moved).hits
     np.testing.assert_array_equal(after.score, before.score)

@@ -63,7 +63,7 @@ def calibrated(name, gallery, **changes):
 
 
 def labelled_searches(searches, fitted=None):
-    own = searches.probes.own[searches.probe]
+    own = searches.probes.true_subject[searches.probe]
     return TrainingSearches(BlindSearches(searches, fitted), searches.mated, own, searches.probe)
 
 

@@ -113,13 +113,15 @@ class Calibrated(FittedDecider):
         usable, conditions = usable_images(data), self.scorer.known_conditions
         usable[self.scorer.trained_on] = False
         faces = choose_impostors(data, conditions, usable)
-        searches = Searches.non_mated(self.gallery, faces.vectors, faces.own, faces.lengths)
+        searches = Searches.non_mated(
+            self.gallery, faces.vectors, faces.true_subject, faces.lengths
+        )
         (hits, _), likely = self._search(searches), self._likely(searches)
         self.trials = _Trials(
             score=hits.score,
             condition=faces.condition,
             likely=likely,
-            group=np.where(faces.own == NOBODY, NO_GROUP, self.groups[faces.own]),
+            group=np.where(faces.true_subject == NOBODY, NO_GROUP, self.groups[faces.true_subject]),
             method=self._methods(self.gallery, hits.subject),
             refused=self.vetting.objections(searches, hits.subject, likely > 0) > 0,
         )
@@ -307,4 +309,4 @@ def _as_needed(scorer: Scorer, gallery: Enrolled) -> Enrolled:
 def lowest_rate(data: FitData, vetting: Vetting) -> float:
     """The `lowest_fpir` that a score would have on clean probes, without making the searches."""
     data = vetting.applied(data.without_copies())
-    return 1 / (len(choose_impostors(data, [ORIGINAL], usable_images(data)).own) + 1)
+    return 1 / (len(choose_impostors(data, [ORIGINAL], usable_images(data)).true_subject) + 1)

@@ -29,7 +29,7 @@ class PseudoImpostors:
 
     vectors: Vectors
     lengths: Vectors
-    own: Ints
+    true_subject: Ints
     condition: Ints  # under which each was embedded
 
 

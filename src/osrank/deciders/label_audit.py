@@ -54,12 +54,14 @@ class LabelAudit:
 
         asked = np.flatnonzero((odd | minor) & checked[gallery.subject_of])
         means[split] = gallery.means_without(split, minor)
-        rival, score = _nearest(gallery, gallery.vectors[asked], means, gallery.subject_of[asked])
+        impostor, score = _nearest(
+            gallery, gallery.vectors[asked], means, gallery.subject_of[asked]
+        )
         nearer = score - own[asked] > CLEARLY_NEARER * (levels.genuine - levels.impostor)
         shows = np.full(len(own), NOBODY)
         # These photos are already unlike their own subject, so an ordinary match is proof enough.
         matches = score >= same_person_limit(levels, USUAL_FPIR, len(means))
-        shows[asked] = np.where(matches & (minor[asked] | nearer), rival, NOBODY)
+        shows[asked] = np.where(matches & (minor[asked] | nearer), impostor, NOBODY)
 
         aside = _outside_majority(gallery, split, person, shows == NOBODY)
         mixed = split[[aside[gallery.images_of(subject)].all() for subject in split]]
@@ -67,10 +69,10 @@ class LabelAudit:
         means[split] = gallery.means_without(split, aside)
 
         asking = np.flatnonzero(checked & levels.separable)
-        rival, score = _nearest(gallery, means[asking], means, asking)
+        impostor, score = _nearest(gallery, means[asking], means, asking)
         limit = same_person_limit(levels, min(fpir, USUAL_FPIR) / RARITY, len(means))
-        same = score >= limit + shared_damage(damage[asking], damage[rival])
-        pairs = np.sort(np.column_stack([asking, rival])[same], axis=1)
+        same = score >= limit + shared_damage(damage[asking], damage[impostor])
+        pairs = np.sort(np.column_stack([asking, impostor])[same], axis=1)
         pairs, first = np.unique(pairs, axis=0, return_index=True)
         sizes = gallery.sizes[pairs]
         outweighs = (sizes >= OUTWEIGHS_ONE) & (sizes[:, ::-1] == 1)
@@ -98,7 +100,7 @@ def find_enrolled(
 def _nearest(gallery: Enrolled, vectors: Vectors, means: Vectors, own: Ints) -> tuple[Ints, Floats]:
     """The nearest subject other than `own`. A product with a subject's mean is a mean cosine."""
     found = nearest_subjects(vectors, means, own, device=gallery.device)
-    return found.rival, found.rival_scores[:, 0]
+    return found.best_impostor, found.impostor_scores[:, 0]
 
 
 @one_blas_thread()

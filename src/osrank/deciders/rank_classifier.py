@@ -220,7 +220,7 @@ def _both_searches(gallery: Enrolled, images: Ints) -> TrainingSearches:
     """Each image searches with its subject's other images enrolled, and without them."""
     probes = Probes(gallery, gallery.vectors[images], gallery.subject_of[images], images)
     probe, mated = np.tile(np.arange(len(images)), 2), np.arange(2 * len(images)) < len(images)
-    subjects = probes.own[probe]
+    subjects = probes.true_subject[probe]
     return TrainingSearches(
         BlindSearches(Searches(probes, probe, mated)), mated, subjects, subjects
     )

@@ -121,7 +121,7 @@ class Vetting:
         means = gallery.means_without(subjects, ~kept)[place]
         if probes.left_out is not None:
             size = np.bincount(gallery.subject_of[kept])[subject, None]
-            own = (probes.own[searches.probe] == subject)[:, None]
+            own = (probes.true_subject[searches.probe] == subject)[:, None]
             means = (size * means - own * vectors) / (size - own)
         return np.einsum("nd,nd->n", vectors, means), np.linalg.norm(means, axis=1)
 

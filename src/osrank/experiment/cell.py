@@ -191,7 +191,7 @@ class Cell:
         blind = BlindSearches(
             training, subjects if training.gallery.names == gallery.names else None
         )
-        true_subject = training.probes.own[training.probe]
+        true_subject = training.probes.true_subject[training.probe]
         _, person = np.unique(
             [trial.probes[at].subject for at in training.probe], return_inverse=True
         )

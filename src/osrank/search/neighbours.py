@@ -23,60 +23,62 @@ class Hits:
 class Neighbours:
     """Each probe's own subject and its nearest others: enough to answer both its searches."""
 
-    own: Ints
-    own_score: Floats  # -inf for a stranger
-    rival: Ints  # the best of the other subjects
-    rival_scores: Floats  # the k best of them, downwards; -inf where there are too few
+    true_subject: Ints
+    true_score: Floats  # -inf for a stranger
+    best_impostor: Ints  # the best of the other subjects
+    impostor_scores: Floats  # the k best of them, downwards; -inf where there are too few
     mate_rank: Ints
 
     def hits(self, probe: Ints, mated: Mask) -> Hits:
-        own, rival = self.own[probe], self.rival[probe]
-        own_score = np.where(mated, self.own_score[probe], -np.inf)
-        rival_score = self.rival_scores[probe, 0]
-        wins = (own_score > rival_score) | (mated & (own_score == rival_score) & (own < rival))
+        true_subject, best_impostor = self.true_subject[probe], self.best_impostor[probe]
+        true_score = np.where(mated, self.true_score[probe], -np.inf)
+        impostor_score = self.impostor_scores[probe, 0]
+        wins = (true_score > impostor_score) | (
+            mated & (true_score == impostor_score) & (true_subject < best_impostor)
+        )
         return Hits(
-            subject=np.where(wins, own, rival),
-            score=np.maximum(own_score, rival_score),
+            subject=np.where(wins, true_subject, best_impostor),
+            score=np.maximum(true_score, impostor_score),
             mate_rank=np.where(mated, self.mate_rank[probe], 0),
         )
 
     def top_scores(self, probe: Ints, mated: Mask) -> Floats:
         """The k best subjects' scores in each search, downwards."""
-        own_score = np.where(mated, self.own_score[probe], -np.inf)
-        merged = np.column_stack([own_score, self.rival_scores[probe]])
+        true_score = np.where(mated, self.true_score[probe], -np.inf)
+        merged = np.column_stack([true_score, self.impostor_scores[probe]])
         return np.sort(merged, axis=1)[:, :0:-1]
 
 
 def nearest_subjects(
-    probes: Vectors, prototypes: Vectors, own: Ints, k: int = 1, device: Device = "cpu"
+    probes: Vectors, prototypes: Vectors, true_subject: Ints, k: int = 1, device: Device = "cpu"
 ) -> Neighbours:
     """Compare probes with one vector for each subject. `k` is capped at the number of subjects."""
     count, k = len(probes), min(k, len(prototypes))
     found = Neighbours(
-        own=own,
-        own_score=np.full(count, -np.inf),
-        rival=np.zeros(count, np.int64),
-        rival_scores=np.zeros((count, k)),
+        true_subject=true_subject,
+        true_score=np.full(count, -np.inf),
+        best_impostor=np.zeros(count, np.int64),
+        impostor_scores=np.zeros((count, k)),
         mate_rank=np.ones(count, np.int64),
     )
 
     def visit(first: int, scores: Vectors) -> None:
         here = slice(first, first + len(scores))
-        rows = np.flatnonzero(own[here] != NOBODY)
-        mates = scores[rows, own[here][rows]]
-        found.own_score[first + rows] = mates
-        scores[rows, own[here][rows]] = -np.inf
+        rows = np.flatnonzero(true_subject[here] != NOBODY)
+        mates = scores[rows, true_subject[here][rows]]
+        found.true_score[first + rows] = mates
+        scores[rows, true_subject[here][rows]] = -np.inf
 
-        found.rival[here] = scores.argmax(axis=1)
-        best = scores[np.arange(len(scores)), found.rival[here]]
+        found.best_impostor[here] = scores.argmax(axis=1)
+        best = scores[np.arange(len(scores)), found.best_impostor[here]]
         beaten = best[rows] >= mates
         for row, mate in zip(rows[beaten], mates[beaten], strict=True):
             found.mate_rank[first + row] += np.count_nonzero(scores[row] >= mate)
         if k == 1:
-            found.rival_scores[here, 0] = best
+            found.impostor_scores[here, 0] = best
         else:
             scores.partition(-k, axis=1)
-            found.rival_scores[here] = np.sort(scores[:, -k:], axis=1)[:, ::-1]
+            found.impostor_scores[here] = np.sort(scores[:, -k:], axis=1)[:, ::-1]
 
     scan(probes, prototypes, visit, device)
     return found

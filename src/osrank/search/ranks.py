@@ -67,10 +67,10 @@ def rank_images(
         scores[mine.start : mine.stop] = -np.inf
 
         top = int(scores.argmax())
-        rival, best = int(subject_of[top]), (-float(scores[top]), top)
-        others = [(-float(scores[i]), i) for i in images(rival) if i != top]
+        impostor, best = int(subject_of[top]), (-float(scores[top]), top)
+        others = [(-float(scores[i]), i) for i in images(impostor) if i != top]
         ranks = [rank_of(scores, image) for _, image in others]
-        record(WITHOUT, probe, rival, -best[0], ranks)
+        record(WITHOUT, probe, impostor, -best[0], ranks)
 
         if mates and mates[0] < best:
             # Only a mate that some other subject's image outranks costs a pass over the scores.
@@ -81,7 +81,7 @@ def rank_images(
             record(WITH, probe, own[probe], -mates[0][0], ranks)
         else:
             ranks = [r + sum(m < o for m in mates) for r, o in zip(ranks, others, strict=True)]
-            record(WITH, probe, rival, -best[0], ranks)
+            record(WITH, probe, impostor, -best[0], ranks)
         if mates:
             ahead = subject_of[scores >= -mates[0][0]] if best[0] <= mates[0][0] else ()
             found.mate_rank[WITH, probe] = 1 + (len(np.unique(ahead)) if len(ahead) else 0)

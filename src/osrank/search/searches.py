@@ -21,19 +21,19 @@ class Probes:
 
     gallery: Enrolled
     vectors: Vectors
-    own: Ints  # each probe's subject in the gallery, or NOBODY
+    true_subject: Ints  # each probe's subject in the gallery, or NOBODY
     left_out: Ints | None = None  # for probes that are gallery images: which ones
     lengths: Vectors | None = None  # of the vectors before they were normalised
     _neighbours: dict[int, Neighbours] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def by_image(self) -> ImageRanks:
-        return rank_images(self.vectors, self.gallery, self.own, self.left_out)
+        return rank_images(self.vectors, self.gallery, self.true_subject, self.left_out)
 
     def by_prototype(self, k: int = 1) -> Neighbours:
         if k not in self._neighbours:
             self._neighbours[k] = nearest_subjects(
-                self.vectors, self.gallery.prototypes, self.own, k, self.gallery.device
+                self.vectors, self.gallery.prototypes, self.true_subject, k, self.gallery.device
             )
         return self._neighbours[k]
 
@@ -51,13 +51,13 @@ class Searches:
         cls,
         gallery: Enrolled,
         vectors: Vectors,
-        own: Ints | None = None,
+        true_subject: Ints | None = None,
         lengths: Vectors | None = None,
     ) -> "Searches":
-        """One search for each vector: of unknown faces, or with the subjects `own` left out."""
+        """One search for each vector: of an unknown face, or with its `true_subject` left out."""
         count = len(vectors)
-        own = np.full(count, NOBODY) if own is None else own
-        probes = Probes(gallery, vectors, own, lengths=lengths)
+        true_subject = np.full(count, NOBODY) if true_subject is None else true_subject
+        probes = Probes(gallery, vectors, true_subject, lengths=lengths)
         return cls(probes, np.arange(count), np.zeros(count, bool))
 
     @property
@@ -142,18 +142,18 @@ class BlindSearches:
         """
         probes = self.__searches.probes
         queries = project(probes.vectors)
-        found = nearest_subjects(queries, references, probes.own, k, self.gallery.device)
+        found = nearest_subjects(queries, references, probes.true_subject, k, self.gallery.device)
         if without_probe and probes.left_out is not None:
-            found.own_score[:] = np.vecdot(queries, without_probe(probes.left_out))
+            found.true_score[:] = np.vecdot(queries, without_probe(probes.left_out))
         return self.__matches(found)
 
     def __matches(self, found: Neighbours) -> Matches:
         probe, mated = self.__searches.probe, self.__searches.mated
         self.__last = hits = found.hits(probe, mated)
-        own, withheld = found.own[probe], np.zeros(len(self))
+        true_subject, withheld = found.true_subject[probe], np.zeros(len(self))
         if self.__fitted is not None:
-            known = ~mated & (own != NOBODY) & self.__fitted[own]
-            withheld[known] = found.own_score[probe[known]]
+            known = ~mated & (true_subject != NOBODY) & self.__fitted[true_subject]
+            withheld[known] = found.true_score[probe[known]]
         return Matches(hits.subject, hits.score, found.top_scores(probe, mated), withheld)
 
     @staticmethod
@@ -176,7 +176,7 @@ class BlindSearches:
         if blind.__last is None:
             raise OsrankError("a scorer must search, with by_image, by_prototype or by_reference")
         searches, searched = blind.__searches, blind.__last
-        named = matches.subject == searches.probes.own[searches.probe]
+        named = matches.subject == searches.probes.true_subject[searches.probe]
         rank = np.where(named, 1, np.maximum(searched.mate_rank, 2)) * searches.mated
         rank = np.where(matches.subject == searched.subject, searched.mate_rank, rank)
         return Hits(matches.subject[back], matches.score[back], rank[back])

@@ -115,7 +115,7 @@ class EmbeddingDataModule(LightningDataModule):
 
     def test_dataloader(self) -> DataLoader[Batch]:
         """The probes' unit vectors (N, D), and their subjects (N,): -1 if not enrolled."""
-        return _in_order(self.probes.vectors, self.probes.own)
+        return _in_order(self.probes.vectors, self.probes.true_subject)
 
     predict_dataloader = test_dataloader
 
