@@ -121,9 +121,9 @@ class Cell:
 
     def _evaluate(self, trial: Trial) -> Evaluation:
         settings, (searches, training, whole) = self.settings, self.prepare(trial)
-        shared = {}
+        shared, with_face = {}, evaluation.has_face(trial)
         if settings.protocol.measures_geometry:
-            shared = describe_geometry(searches.select(evaluation.has_face(trial)), settings.nac.k)
+            shared = describe_geometry(searches.select(with_face), settings.nac.k)
 
         answers, metrics = {}, {}
         self.fitted[trial.name] = {}
@@ -135,7 +135,13 @@ class Cell:
                 metrics[name] = evaluation.measure(answers[name], trial) | shared
                 metrics[name] |= {"threshold": fitted.threshold, "val_accuracy": None}
                 if training:
-                    metrics[name] |= evaluation.training_metrics(decider, fitted, data, training)
+                    if settings.trained_on:
+                        accepted = evaluation.accepted_elsewhere(fitted, data, training)
+                    else:
+                        _, accepted = answers[name].select(~trial.is_test & with_face)
+                    metrics[name] |= evaluation.training_metrics(
+                        decider, fitted, data, training, accepted
+                    )
                 if answers[name].accepted is None:
                     self.notes.append(f"{name} has no threshold: {self._why_no_threshold()}.")
         return Evaluation(trial, answers, metrics, searches.ranks if training else None)

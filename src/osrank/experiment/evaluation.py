@@ -78,14 +78,25 @@ def measure(answers: Answers, trial: Trial) -> Metrics:
     return metrics
 
 
+def accepted_elsewhere(fitted: FittedDecider, data: FitData, searches: Searches) -> Mask | None:
+    """The decisions on another cell's training searches; None if it cannot decide them."""
+    if not fitted.portable and searches.gallery.names != data.gallery.names:
+        return None
+    decisions = fitted.decide(searches)
+    return None if np.isnan(decisions.threshold).all() else decisions.accepted
+
+
 def training_metrics(
-    decider: Decider, fitted: FittedDecider, data: FitData, searches: Searches
+    decider: Decider,
+    fitted: FittedDecider,
+    data: FitData,
+    searches: Searches,
+    accepted: Mask | None,
 ) -> Metrics:
-    """The accuracy on the training searches: as fitted, and by cross-validation."""
-    applies = fitted.portable or searches.gallery.names == data.gallery.names
-    if not applies or np.isnan((decisions := fitted.decide(searches)).threshold).all():
+    """The accuracy on the training searches: as they were `accepted`, and by cross-validation."""
+    if accepted is None:
         return {"train_accuracy": None, "val_accuracy": None}
-    accuracy = in_out_accuracy(searches.mated, decisions.accepted)
+    accuracy = in_out_accuracy(searches.mated, accepted)
     validated = fitted.scorer.val_accuracy if fitted.threshold == just_above(0) else None
     if validated is None:
         accepted = decider.cross_validate(fitted, data, searches)
