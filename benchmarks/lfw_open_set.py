@@ -55,7 +55,7 @@ class Lfw:
     def views(self, rows: Ints) -> dict[str, Vectors]:
         return {name: vectors[rows] for name, vectors in self.vectors.items()}
 
-    def own(self, rows: Ints) -> Ints:
+    def true_subject(self, rows: Ints) -> Ints:
         own = np.full(self.subject.max() + 1, NOBODY)
         own[self.subject[self.gallery]] = np.arange(len(self.gallery)) // ENROLLED
         return own[self.subject[rows]]
@@ -102,7 +102,7 @@ class Lfw:
 @dataclass(frozen=True)
 class Test:
     vectors: Vectors
-    own: Ints
+    true_subject: Ints
     probe: Ints
     mated: Mask
     chosen: Mask  # searches of every second subject: the only ones that any choice was made on
