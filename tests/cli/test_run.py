@@ -202,6 +202,8 @@ def nan_in_row_7(vectors):
         ({}, ["protocol=openset", "protocol.roles=absent.csv"], ["absent.csv"]),
         ({}, ["-m", "dataset.path=faces.npz,absent.npz"], ["absent.npz"]),
         ({}, ["-m", "out=q${seed}", "seed=0,1"], ["same for every cell"]),
+        ({}, ["+trainer.max_epoch=3"], ["max_epoch"]),
+        ({}, ["callbacks=early_stopping", "+callbacks.early_stopping.patient=3"], ["patient"]),
         ({}, ["hydra.run.dir=elsewhere"], ["out and hydra.run.dir"]),
         ({}, ["-m", "seed=range(1000000000)"], ["1,000,000,000 cells", "limit is 100,000"]),
         ({}, ["-m", "seed=shuffle(range(999))", "mlp.dropout=range(0,1,1e-3)"], ["999,000"]),

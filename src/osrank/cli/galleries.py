@@ -260,7 +260,7 @@ def _tune(arguments: argparse.Namespace) -> None:
             Finetuning.build(config["finetune"]),
             hold_out=arguments.hold_out,
             seed=general_settings(config).seed,
-            trainer=TrainerSettings(trainer=config["trainer"], callbacks=config["callbacks"]),
+            trainer=TrainerSettings.build(config),
         )
     elif arguments.overrides or arguments.hold_out is not None:
         raise OsrankError("--undo takes no settings; leave them out")

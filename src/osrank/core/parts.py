@@ -170,14 +170,9 @@ class Adopted(Part):
     @classmethod
     def around(cls, target: Callable[..., Any], config: Config, key: str) -> Self:
         """A setting that the target does not name, and that this class has, is this class's."""
-        signature = inspect.signature(target)
-        ours = cls.model_fields.keys() - signature.parameters.keys() | {"kind"}
+        ours = cls.model_fields.keys() - inspect.signature(target).parameters.keys() | {"kind"}
         theirs = {name: value for name, value in config.items() if name not in ours}
-        if not theirs.get("_partial_"):
-            try:
-                signature.bind(*theirs.get("_args_", ()), **_keywords(theirs))
-            except TypeError as error:
-                raise OsrankError(f"{key}: {config[TARGET]} {error}; check its settings") from None
+        check_arguments(theirs, key)
         with explained(key):
             own = {name: config[name] for name in ours & config.keys()}
             return cls.model_validate(own | {"config": theirs})
@@ -212,8 +207,18 @@ def instantiate(config: Any) -> Any:
     try:
         return call()
     except (TypeError, ValueError) as error:
-        cause = " ".join(str(error).split())
+        cause = " ".join(str(error).partition(" [type=")[0].split())  # without pydantic's links
         raise OsrankError(f"cannot build {config[TARGET]}: {cause}; check its settings") from error
+
+
+def check_arguments(config: Config, key: str) -> None:
+    """Refuse settings that the `_target_` does not take, without calling it."""
+    signature = inspect.signature(locate(config.get(TARGET), key))
+    bind = signature.bind_partial if config.get("_partial_") else signature.bind
+    try:
+        bind(*config.get("_args_", ()), **_keywords(config))
+    except TypeError as error:
+        raise OsrankError(f"{key}: {config[TARGET]} {error}; check its settings") from None
 
 
 def locate(target: object, key: str = "") -> Any:

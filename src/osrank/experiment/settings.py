@@ -65,7 +65,7 @@ class RunSettings(GeneralSettings):
             decider=tuple(named),
             deciders=named | {name: Decider.named(name, general, options) for name in usual},
             decider_settings=config["decider_settings"],
-            trainer=TrainerSettings(trainer=config["trainer"], callbacks=config["callbacks"]),
+            trainer=TrainerSettings.build(config),
             options=options,
         )
         settings.conditions_used()  # a wrong name is refused now

@@ -4,8 +4,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from osrank.core.options import BUILT_IN
-from osrank.core.parts import IN_CONF, Part, Settings
+from osrank.core.options import BUILT_IN, Config
+from osrank.core.parts import IN_CONF, Part, Settings, check_arguments
 from osrank.matchers.contract import Layers
 
 
@@ -14,6 +14,16 @@ class TrainerSettings(Settings):
 
     trainer: dict[str, Any] = Field(default_factory=lambda: BUILT_IN.read("trainer", "default"))
     callbacks: dict[str, Any] = Field(default_factory=dict)
+
+    @classmethod
+    def build(cls, config: Config) -> Self:
+        """From a composed config. A mistyped argument is refused before any embedding."""
+        settings = cls(trainer=config["trainer"], callbacks=config["callbacks"])
+        if settings.trainer.keys() != cls().trainer.keys():  # which spares importing Lightning
+            check_arguments(settings.trainer, "trainer")
+        for name, callback in settings.callbacks.items():
+            check_arguments(callback, f"callbacks.{name}")
+        return settings
 
 
 class Finetuning(Part):
