@@ -163,3 +163,14 @@ def test_new_conditions_are_embedded_from_the_crops_as_in_a_new_gallery(tmp_path
     with pytest.raises(OsrankError, match="without crops"):
         bare.enrol(settings=settings)
     assert bare.info().settings == {}
+
+
+def test_an_emptied_gallery_takes_a_matcher_that_has_no_config_file(tmp_path):
+    matcher = Onnx(weights=write_onnx(tmp_path / "m.onnx"), kind="")
+    gallery = Gallery("g", matcher=matcher, align=NoAlign())
+    photos = write_manifest(tmp_path / "photos", NAMES, range(2))
+    added = gallery.enrol(photos).added
+    gallery.remove(*(subject.name for subject in gallery.subjects()))
+    with pytest.raises(OsrankError, match="pass it again"):
+        Gallery("g").enrol(photos)
+    assert gallery.enrol(photos).added == added > 0

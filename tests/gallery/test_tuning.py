@@ -5,6 +5,7 @@ import pytest
 from osrank import Gallery, OsrankError
 from osrank.deciders.calibration import Calibrated
 from osrank.gallery import changes
+from osrank.gallery.session import GallerySession
 from osrank.matchers.settings import Mobilefacenet
 from osrank.training.settings import BatchNorm
 from tests.gallery.people import files, holds, run
@@ -94,6 +95,24 @@ def test_removing_someone_held_out_erases_them_from_both_states(tuned, cast):
     assert not holds(tuned.folder, *traces)
     tuned.undo_tuning()
     assert tuned.info(verify=True).images == 6
+
+
+def test_tuned_photos_that_move_to_another_name_are_erased_with_it(tuned, cast, monkeypatch):
+    seen = tuning_of(tuned).subjects[0]
+    everything = property(lambda session: {record.digest for record in session.snapshot.records})
+    monkeypatch.setattr(GallerySession, "doubtful", everything)
+    assert len(tuned.enrol(*cast[seen][:2], subject="right name", face="central").relabelled) == 2
+    assert tuned.remove("right name").tuning_undone
+    assert not holds(tuned.folder, f'"{seen}"'.encode())
+
+
+def test_tuning_keeps_the_conditions_that_the_same_object_has_just_set(plain, cast):
+    photo = next(iter(cast.values()))[0]
+    plain.identify(photo)  # loads the networks
+    plain.enrol(settings={"adapted.conditions": ["jpeg"]})
+    plain.tune(BRIEF)
+    assert Gallery(plain.folder).info().conditions == ("original", "jpeg")
+    assert plain.identify(photo, face="central")[0].candidates[0].score == 1
 
 
 def test_an_interrupted_tuning_keeps_the_old_state_and_resumes(plain, tuned, monkeypatch, capsys):

@@ -71,11 +71,8 @@ def enrolled(
     keep_crops: bool,
 ) -> tuple[GallerySession, Counter[str]]:
     """Also counts the images that each subject gains."""
-    manifest, store = session.manifest, session.store
-    check_conditions(manifest.recipe, [*labelled, *strangers])
-    recipe = manifest.recipe
-    if recipe.align:  # with its files where they are now
-        recipe = session.models.spec.model_copy(update={"conditions": recipe.conditions})
+    check_conditions(session.manifest.recipe, [*labelled, *strangers])
+    store, recipe, tuning = session.store, session.current_recipe, session.manifest.tuning
     arrivals = session.new_arrivals(intake, labelled, strangers)
     if not arrivals:
         return session.changed(recipe=recipe), Counter()
@@ -91,7 +88,11 @@ def enrolled(
     if moved := list(filter(superseded, session.snapshot.records + session.snapshot.strangers)):
         segments = without(store, segments, superseded)
         intake.relabelled += [record.image for record in moved if record.subject != STRANGER]
-    changed = session.changed(recipe=recipe, segments=segments).with_references()
+        if tuning:  # whoever takes over a photo that it may have seen counts as tuned on
+            heirs = {owners[each.digest] for each in moved if each.subject in tuning.subjects}
+            subjects = tuple(sorted({*tuning.subjects, *heirs}))
+            tuning = tuning.model_copy(update={"subjects": subjects})
+    changed = session.changed(recipe=recipe, tuning=tuning, segments=segments).with_references()
 
     if set(owners.values()) - {STRANGER}:
         refuse_if_inseparable(changed)
@@ -191,7 +192,9 @@ def tuned(
     delta = store.write(result.delta.read_bytes())
     segments = _embedded_again(session, models.with_tuning(store.path(delta)))
     tuning = TuningRecord(delta=delta, mode=settings.layers, subjects=tuple(sorted(subjects)))
-    return untuned(manifest).changed(recipe=models.spec, tuning=tuning, segments=segments)
+    return untuned(manifest).changed(
+        recipe=session.current_recipe, tuning=tuning, segments=segments
+    )
 
 
 def untuned(manifest: GalleryManifest) -> GalleryManifest:

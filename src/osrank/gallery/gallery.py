@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -113,8 +113,7 @@ class Gallery:
 
         def answer(session: GallerySession) -> list[Identification]:
             check_sources(session.manifest.recipe, self._requested, [*asked, *nameless])
-            if session.manifest.recipe.align:
-                self._note_moved_files(session)
+            self._note_moved_files(session)
             if nameless:
                 fitted = session.decider_with(nameless, stranger_policy, name, fpir)
             else:
@@ -206,11 +205,7 @@ class Gallery:
         if old and old.segments:
             return old
         if old and old.recipe.align and not dataset.vectors:
-            before = Matcher.restore(old.recipe.matcher, requested.options)
-            matcher, align = requested.matcher or before, requested.align
-            if not align and matcher.trained_crop == before.trained_crop:
-                align = Aligner.restore(old.recipe.align, requested.options)
-            requested = replace(requested, matcher=matcher, align=align)
+            requested = requested.defaulting_to(old.recipe)
         settings = (old.settings if old else {}) | settings
         spec = new_spec(requested, dataset, Deciding(settings, requested.options).copies())
         return GalleryManifest(recipe=spec, settings=old.settings if old else {})
@@ -235,7 +230,7 @@ class Gallery:
 
     def _note_moved_files(self, session: GallerySession) -> None:
         """So that a moved weights file has to be named only once."""
-        old, new = session.manifest.recipe, session.models.spec
+        old, new = session.manifest.recipe, session.current_recipe
         if new != old and (missing_files(old.matcher) or missing_files(old.align)):
             with suppress(OsrankError), self._store.writing(wait=False) as manifest:
                 if manifest.recipe == old:

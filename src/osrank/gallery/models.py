@@ -1,7 +1,7 @@
 """Keeps every vector of a gallery in one space: the same matcher, and faces cut the same way."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -37,13 +37,25 @@ class RequestedModels:
     options: Options
     device: Device
 
+    def defaulting_to(self, old: EmbedderSpec) -> "RequestedModels":
+        """With an emptied photo gallery's choices wherever the caller made none."""
+        assert old.align is not None
+        try:
+            before = Matcher.restore(old.matcher, self.options)
+        except OsrankError:  # its config file is not needed if the caller gives a matcher
+            before = self.matcher or _still_there(Matcher, old.matcher, self)
+        matcher, align = self.matcher or before, self.align
+        if not align and matcher.trained_crop == before.trained_crop:
+            align = Aligner.restore(old.align, self.options)
+        return replace(self, matcher=matcher, align=align)
+
 
 @dataclass(frozen=True)
 class Models:
     """A photo gallery's networks."""
 
-    spec: EmbedderSpec  # with the files where they are now
     matcher: Matcher
+    align: Config  # the aligner's settings for the gallery to remember
     embedder: Embedder
 
     def with_tuning(self, delta: Path) -> Embedder:
@@ -162,8 +174,7 @@ def open_models(
             or np.abs(now - references[_SAMPLE]).max() > _ROUNDING
         ):
             raise _another_matcher("its code has changed, and now gives other vectors")
-    changes = {"matcher": matcher.settings(), "align": align}
-    return Models(spec.model_copy(update=changes), matcher, embedder)
+    return Models(matcher, align, embedder)
 
 
 def missing_files(settings: Config | None) -> list[str]:

@@ -34,7 +34,7 @@ from osrank.gallery.derived import (
 from osrank.gallery.intake import Arrival, Intake, log_drops, vector_batches
 from osrank.gallery.models import Models, RequestedModels, open_models
 from osrank.gallery.segments import Batch, Record, Snapshot, as_columns
-from osrank.gallery.store import LENGTHS, TUNED, DamagedError, GalleryManifest, Store
+from osrank.gallery.store import LENGTHS, TUNED, DamagedError, EmbedderSpec, GalleryManifest, Store
 from osrank.search import NOBODY
 
 log = logging.getLogger(__name__)
@@ -99,6 +99,14 @@ class GallerySession:
         if UNRECOGNISABLE in manifest.references:
             references = stored_reference(store, manifest, UNRECOGNISABLE)
         return open_models(manifest.recipe, self.requested, references)
+
+    @property
+    def current_recipe(self) -> EmbedderSpec:
+        """The manifest's, with its weights files where they now are."""
+        if not self.manifest.recipe.align:
+            return self.manifest.recipe
+        moved = {"matcher": self.models.matcher.settings(), "align": self.models.align}
+        return self.manifest.recipe.model_copy(update=moved)
 
     @cached_property
     def tuned(self) -> Embedder | None:
