@@ -73,6 +73,7 @@ def test_a_small_gallery_names_the_way_out(tmp_path, capsys):
         ("identify gallery v.npz condition=blur", "neither a file nor a setting"),
         ("identify gallery v.npz matcher=adaface", "neither aligned nor embedded"),
         ("enrol gallery v.npz matcher.name=other", "not 'other'"),
+        ("enrol gallery v.npz ~matcher.kind=saved", "cannot be deleted"),
         ("enrol v.npz v.npz", "cannot change the gallery"),
         ("gallery list nowhere", "there is no gallery at"),
         ("gallery remove nowhere a", "there is no gallery at"),

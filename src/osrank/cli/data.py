@@ -17,17 +17,10 @@ _EXAMPLES = 3
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".pdf": "PDF"}
 _MAX_FACES = 100
 
-if TYPE_CHECKING:
-    from osrank.datasets.pairs import Pairs
-    from osrank.experiment.settings import RunSettings
-
 
 def inspect(argv: Sequence[str]) -> int:
     """Show what a dataset holds, and what a run would leave out, before any embedding."""
-    parser = parser_for(
-        inspect,
-        "example: osrank inspect dataset=morph dataset.root=/data/morph",
-    )
+    parser = parser_for(inspect, "example: osrank inspect dataset=morph dataset.root=/data/morph")
     parser.add_argument("overrides", nargs="*", help="dataset, group and protocol")
     parser.add_argument(
         "--quick", action="store_true", help="open no image, and so find no damage or duplicates"
@@ -135,15 +128,10 @@ def preview(argv: Sequence[str]) -> int:
         raise OsrankError(f"cannot draw into {out}; end its name with .png, .jpg or .pdf")
     if not 1 <= arguments.faces <= _MAX_FACES:
         raise OsrankError(f"--faces {arguments.faces} is out of range; choose 1 to {_MAX_FACES}")
-    _draw(arguments.overrides, Options.at(arguments.config_dir), arguments.faces, out)
-    print(f"Wrote {out}")
-    return 0
 
-
-def _draw(overrides: list[str], options: Options, faces: int, out: Path) -> None:
     from osrank.sweep.composing import load_settings
 
-    settings = load_settings(overrides, options)
+    settings = load_settings(arguments.overrides, Options.at(arguments.config_dir))
 
     from osrank.datasets import read_dataset
     from osrank.datasets.samples import select_group
@@ -159,16 +147,17 @@ def _draw(overrides: list[str], options: Options, faces: int, out: Path) -> None
         )
     aligner = aligner_for(dataset, settings.align)
     samples = select_group(dataset, settings.group)
-    sheet = preview_sheet(samples, aligner, settings.condition, settings.seed, faces)
+    sheet = preview_sheet(samples, aligner, settings.condition, settings.seed, arguments.faces)
     with replacing(out, private=True) as draft:
         sheet.save(draft, _FORMATS[out.suffix.lower()], quality=95)
+    print(f"Wrote {out}")
+    return 0
 
 
 def verify(argv: Sequence[str]) -> int:
     """Check a matcher and its alignment by ten-fold 1:1 verification."""
     parser = parser_for(
-        verify,
-        "example: osrank verify pairs.txt --root lfw matcher=onnx matcher.weights=FILE",
+        verify, "example: osrank verify pairs.txt --root lfw matcher=onnx matcher.weights=FILE"
     )
     parser.add_argument("pairs", type=Path, help="LFW's pairs.txt, or an InsightFace .bin")
     parser.add_argument(
@@ -182,26 +171,19 @@ def verify(argv: Sequence[str]) -> int:
 
     from osrank.sweep.composing import load_settings
 
-    settings = load_settings(
-        arguments.overrides, Options.at(arguments.config_dir), matcher="adaface"
-    )
+    options = Options.at(arguments.config_dir)
+    settings = load_settings(arguments.overrides, options, matcher="adaface")
 
-    from osrank.datasets.pairs import read_pairs
-
-    pairs = read_pairs(arguments.pairs, arguments.root, arguments.swap_channels)
-    print("\n".join(_verify(arguments.pairs.name, pairs, settings)))
-    return 0
-
-
-def _verify(name: str, pairs: "Pairs", settings: "RunSettings") -> list[str]:
-    """The lines to print."""
     import numpy as np
 
     from osrank.core.hardware import resolve_device
     from osrank.core.records import Dataset, count_drops
+    from osrank.datasets.pairs import read_pairs
     from osrank.embedding.photos import open_photos, score_pairs
     from osrank.metrics.verification import cross_validated
 
+    name = arguments.pairs.name
+    pairs = read_pairs(arguments.pairs, arguments.root, arguments.swap_channels)
     dataset = Dataset(name, pairs.samples, aligned=pairs.aligned)
     source = open_photos(dataset, settings.matcher, settings.align, resolve_device(settings.device))
     condition = settings.condition
@@ -210,18 +192,17 @@ def _verify(name: str, pairs: "Pairs", settings: "RunSettings") -> list[str]:
     source.check()
     scores, drops = score_pairs(pairs, source, condition, settings.seed)
     result = cross_validated(scores, pairs.same, pairs.folds)
+    folds = len(result.accuracies)
     facts = [
         ("Matcher", f"{source.matcher.name} ({source.matcher.channel_order})"),
         ("Alignment", "none" if pairs.aligned else settings.align.kind),
         ("Condition", f"{condition.label} {condition.strength}".strip()),
-        (
-            "Pairs",
-            f"{len(scores):,} in {len(result.accuracies)} folds, {pairs.same.sum():,} matched",
-        ),
+        ("Pairs", f"{len(scores):,} in {folds} folds, {pairs.same.sum():,} matched"),
         ("Images", f"{len(pairs.samples):,}, of which {len(drops):,} unusable"),
         *(("", f"{count:,} {reason}") for reason, count in count_drops(drops).items()),
         ("Not compared", f"{np.isnan(scores).sum():,} pairs, answered as different people"),
         ("Threshold", f"cosine {result.thresholds.mean():.3f}, the mean over folds"),
         ("Accuracy", f"{result.accuracy:.2%} (standard error {result.standard_error:.2%})"),
     ]
-    return [f"{label:<14}{text}" for label, text in facts]
+    show(f"{label:<14}{text}" for label, text in facts)
+    return 0

@@ -1,36 +1,33 @@
-"""The commands for a user's own gallery: enrol, identify and gallery."""
+"""The commands enrol, identify and gallery. Hydra is imported only if there are overrides."""
 
 import argparse
 import json
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from osrank.cli import add_config_dir, parser_for
-from osrank.cli.gallery_arguments import (
-    DECIDING,
-    PARTS,
-    add_face_option,
-    as_strangers,
-    compose,
-    decider_settings,
-    group_of,
-    open_gallery,
-    split_overrides,
-    with_settings,
-)
 from osrank.core.errors import OsrankError
-from osrank.core.options import Options
+from osrank.core.options import Config, Options, flattened, merged, nested
 from osrank.core.terminal import printable, show
+
+if TYPE_CHECKING:
+    from osrank.datasets import Source
+    from osrank.gallery.gallery import Gallery
+
+PARTS = ("matcher", "align", "device")
+DECIDING = ("decider", "mlp", "nac", "adapted")  # the settings that an enrolment remembers too
+_OVERRIDE = re.compile(r"[+~]*[a-z_][\w.]*=")
 
 
 def enrol(argv: Sequence[str]) -> int:
     """Add faces to a gallery, making it if need be. All of an enrolment is kept, or none of it."""
-    parser = parser_for(
-        enrol,
-        "example: osrank enrol staff photos/ matcher=onnx matcher.weights=model.onnx",
+    parser = _faces_parser(
+        enrol, "example: osrank enrol staff photos/ matcher=onnx matcher.weights=model.onnx"
     )
-    parser.add_argument("gallery", type=Path, metavar="GALLERY", help="the gallery's folder")
     parser.add_argument(
         "sources",
         nargs="*",
@@ -40,7 +37,6 @@ def enrol(argv: Sequence[str]) -> int:
         "remembers, or of device",
     )
     parser.add_argument("--subject", metavar="NAME", help="whom all the sources show")
-    add_face_option(parser)
     parser.add_argument(
         "--strangers",
         nargs="+",  # or the rest of a shell's *.jpg would be enrolled under --subject
@@ -56,14 +52,15 @@ def enrol(argv: Sequence[str]) -> int:
     arguments = parser.parse_intermixed_args(argv)
     sources, overrides = split_overrides(arguments.sources)
     strangers, more_overrides = split_overrides(arguments.strangers)
-    deciding = [each for each in overrides + more_overrides if group_of(each) in DECIDING]
+    overrides += more_overrides
+    deciding = [each for each in overrides if group_of(each) in DECIDING]
     if not (sources or strangers or deciding):
         parser.error("give at least one SOURCE")
 
     from osrank.align import Aligner
     from osrank.cli.gallery_text import enrolment_lines
 
-    overrides = [each for each in overrides + more_overrides if each not in deciding]
+    overrides = [each for each in overrides if each not in deciding]
     done = open_gallery(arguments, overrides).enrol(
         *with_settings(sources, overrides),
         subject=arguments.subject,
@@ -82,50 +79,9 @@ def enrol(argv: Sequence[str]) -> int:
 
 def identify(argv: Sequence[str]) -> int:
     """Ask whether each face is in a gallery, at a false-match rate that you choose."""
-    parser = _identify_parser()
-    arguments = parser.parse_intermixed_args(argv)
-    paths, overrides = split_overrides(arguments.paths)
-    if not paths:
-        parser.error("give at least one PATH")
-    page = arguments.html and arguments.html.expanduser()
-    if page and page.exists() and page.suffix.lower() not in (".html", ".htm"):
-        raise OsrankError(f"--html would overwrite {page}; give it a name such as results.html")
-
-    from osrank.cli import gallery_formats as formats
-    from osrank.cli import gallery_text as text
-    from osrank.files.atomic import write_atomically
-
-    opened = open_gallery(arguments, overrides)
-    answers = opened.identify(
-        *with_settings(paths, overrides),
-        fpir=arguments.fpir,
-        top=arguments.top,
-        decider=arguments.decider,
-        strangers=as_strangers(arguments.strangers, overrides),
-        face=arguments.face,
+    parser = _faces_parser(
+        identify, "The exit status is 0 whenever every file could be read, whatever the decisions."
     )
-    if arguments.json:
-        show(formats.json_lines(answers))
-    elif arguments.csv:
-        print(formats.as_csv(answers), end="")
-    elif page:
-        crops = opened.crops(each.image_id for answer in answers for each in answer.candidates)
-        write_atomically(page, formats.as_page(answers, crops, arguments.fpir), private=True)
-        show([*text.closing(answers, arguments.fpir), f"Wrote {page}"])
-    else:
-        show(text.identification_lines(answers, arguments.fpir))
-    if unread := [answer for answer in answers if answer.decision == "unreadable"]:
-        first = printable(f"{unread[0].probe} ({unread[0].reason})")
-        raise OsrankError(f"{text.counted(len(unread), 'file')} could not be read, such as {first}")
-    return 0
-
-
-def _identify_parser() -> argparse.ArgumentParser:
-    parser = parser_for(
-        identify,
-        "The exit status is 0 whenever every file could be read, whatever the decisions.",
-    )
-    parser.add_argument("gallery", type=Path, metavar="GALLERY", help="the gallery's folder")
     parser.add_argument(
         "paths",
         nargs="+",
@@ -146,7 +102,6 @@ def _identify_parser() -> argparse.ArgumentParser:
         help="adapted, rank_mlp, max_score, cosine, nac or your own (default: the one that the "
         "gallery remembers, or else adapted)",
     )
-    add_face_option(parser)
     parser.add_argument(
         "--strangers",
         action="append",
@@ -158,7 +113,40 @@ def _identify_parser() -> argparse.ArgumentParser:
     output.add_argument("--json", action="store_true", help="print one object per face and line")
     output.add_argument("--csv", action="store_true", help="print one row per face")
     output.add_argument("--html", type=Path, metavar="FILE", help="write a page with the pictures")
-    return parser
+    arguments = parser.parse_intermixed_args(argv)
+    paths, overrides = split_overrides(arguments.paths)
+    if not paths:
+        parser.error("give at least one PATH")
+    page = arguments.html and arguments.html.expanduser()
+    if page and page.exists() and page.suffix.lower() not in (".html", ".htm"):
+        raise OsrankError(f"--html would overwrite {page}; give it a name such as results.html")
+
+    from osrank.cli import gallery_text as text
+    from osrank.files.atomic import write_atomically
+
+    opened = open_gallery(arguments, overrides)
+    answers = opened.identify(
+        *with_settings(paths, overrides),
+        fpir=arguments.fpir,
+        top=arguments.top,
+        decider=arguments.decider,
+        strangers=as_strangers(arguments.strangers, overrides),
+        face=arguments.face,
+    )
+    if arguments.json:
+        show(text.json_lines(answers))
+    elif arguments.csv:
+        print(text.as_csv(answers), end="")
+    elif page:
+        crops = opened.crops(each.image_id for answer in answers for each in answer.candidates)
+        write_atomically(page, text.as_page(answers, crops, arguments.fpir), private=True)
+        show([*text.closing(answers, arguments.fpir), f"Wrote {page}"])
+    else:
+        show(text.identification_lines(answers, arguments.fpir))
+    if unread := [answer for answer in answers if answer.decision == "unreadable"]:
+        first = printable(f"{unread[0].probe} ({unread[0].reason})")
+        raise OsrankError(f"{text.counted(len(unread), 'file')} could not be read, such as {first}")
+    return 0
 
 
 def gallery(argv: Sequence[str]) -> int:
@@ -247,10 +235,14 @@ def _tune(arguments: argparse.Namespace) -> None:
     """Fine-tune the gallery's matcher on its stored crops."""
     from osrank.cli.gallery_text import info_lines
 
+    if arguments.undo and (arguments.overrides or arguments.hold_out is not None):
+        raise OsrankError("--undo takes no settings; leave them out")
     parts = [override for override in arguments.overrides if group_of(override) in PARTS]
     rest = [override for override in arguments.overrides if override not in parts]
     opened = open_gallery(arguments, parts)
-    if not arguments.undo:
+    if arguments.undo:
+        opened.undo_tuning()
+    else:
         from osrank.sweep.composing import general_settings
         from osrank.training.settings import Finetuning, TrainerSettings
 
@@ -262,8 +254,121 @@ def _tune(arguments: argparse.Namespace) -> None:
             seed=general_settings(config).seed,
             trainer=TrainerSettings.build(config),
         )
-    elif arguments.overrides or arguments.hold_out is not None:
-        raise OsrankError("--undo takes no settings; leave them out")
-    else:
-        opened.undo_tuning()
     show(info_lines(opened.info()))
+
+
+def _faces_parser(command: Callable[..., int], epilog: str) -> argparse.ArgumentParser:
+    """With the arguments that enrol and identify share."""
+    parser = parser_for(command, epilog)
+    parser.add_argument("gallery", type=Path, metavar="GALLERY", help="the gallery's folder")
+    parser.add_argument(
+        "--face", choices=("central", "largest"), help="take this one face from each photo"
+    )
+    return parser
+
+
+def split_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Paths, and KEY=VALUE overrides. A word that names an existing file is a path."""
+    overrides = [word for word in words if _OVERRIDE.match(word) and not os.path.lexists(word)]
+    return [word for word in words if word not in overrides], overrides
+
+
+def as_strangers(paths: Sequence[str], overrides: Sequence[str]) -> list["Source"]:
+    """A list of labels belongs to the other sources, since strangers need none."""
+    return [each.model_copy(update={"labels": None}) for each in with_settings(paths, overrides)]
+
+
+def with_settings(paths: Sequence[str], overrides: Sequence[str]) -> list["Source"]:
+    """The paths with the `dataset.` overrides, which mean what they do in `osrank run`."""
+    from osrank.core.parts import explained
+    from osrank.datasets import Source
+
+    names = [name for name in Source.model_fields if name != "path"]
+    settings: dict[str, Any] = {"columns": {}}
+    for override in overrides:
+        if group_of(override) == "dataset":
+            key, _, value = override.lstrip("+").removeprefix("dataset.").partition("=")
+            name, _, column = key.partition(".")
+            if name not in names or bool(column) != (name == "columns"):
+                known = ", ".join(f"dataset.{name}" for name in names)
+                raise OsrankError(
+                    f"{override} is neither a file nor a setting of this command, which tells a "
+                    f"source's kind by itself; it takes {known.replace('columns', 'columns.NAME')}"
+                )
+            (settings["columns"] if column else settings)[column or name] = value
+    with explained("dataset"):
+        return [Source(path=Path(path), **settings) for path in paths]
+
+
+def group_of(override: str) -> str:
+    return re.split("[.=]", override.lstrip("+~"))[0]
+
+
+def open_gallery(arguments: argparse.Namespace, overrides: Sequence[str] = ()) -> "Gallery":
+    """`matcher.x=...` changes what the gallery remembers, and `matcher=...` starts afresh."""
+    from osrank.gallery.gallery import Gallery
+
+    gallery = Gallery(arguments.gallery, config_dir=arguments.config_dir)
+    if not (overrides := [each for each in overrides if group_of(each) != "dataset"]):
+        return gallery
+
+    from osrank.align import Aligner
+    from osrank.matchers import Matcher
+    from osrank.sweep.composing import general_settings, require_set
+
+    options, keys = Options.at(arguments.config_dir), list(map(key_of, overrides))
+    saved = {group: getattr(gallery.recipe, group, None) for group in ("matcher", "align")}
+    named = saved.keys() & set(map(group_of, overrides))
+    kept = {group: old for group in named if (old := saved[group]) and group not in keys}
+    if deleted := [each for each in overrides if each.startswith("~") and group_of(each) in kept]:
+        raise OsrankError(f"{deleted[0]}: a gallery's settings cannot be deleted; give a new value")
+    kinds = {group: str(settings["kind"]) for group, settings in kept.items()}
+    config = compose(overrides, PARTS, options, **kinds)
+    for group, settings in kept.items():
+        changes = nested(chosen_settings(config, overrides))[group]
+        config[group] = merged(options.restore(group, settings), changes)
+    require_set({group: config[group] for group in named})
+    return Gallery(
+        arguments.gallery,
+        matcher=Matcher.build(config["matcher"]) if "matcher" in named else None,
+        align=Aligner.build(config["align"]) if "align" in named else None,
+        device=general_settings(config).device,
+        config_dir=arguments.config_dir,
+    )
+
+
+def decider_settings(overrides: Sequence[str], options: Options) -> Config:
+    """What a gallery is to remember of these overrides, such as `{"nac.k": 32}`."""
+    if not overrides:
+        return {}
+    config = compose(overrides, DECIDING, options)
+    if len(config["decider"]) > 1:
+        raise OsrankError("a gallery remembers one decider; --decider chooses another for a search")
+    settings = chosen_settings(config, [each for each in overrides if key_of(each) != "decider"])
+    if any("._" in key for key in settings):
+        raise OsrankError("a gallery remembers no _target_; write it in the decider's config file")
+    return settings | ({"decider": next(iter(config["decider"]))} if config["decider"] else {})
+
+
+def compose(
+    overrides: Sequence[str], groups: Sequence[str], options: Options, **defaults: str
+) -> Config:
+    for override in overrides:
+        if group_of(override) not in groups:
+            raise OsrankError(
+                f"{override} is neither a file nor a setting of this command; "
+                f"it takes {', '.join(groups)}, and the options under --help"
+            )
+    from osrank.sweep.composing import load_config
+
+    return load_config(overrides, options, **{"matcher": "adaface"} | defaults)
+
+
+def chosen_settings(config: Config, overrides: Sequence[str]) -> Config:
+    """The flat settings of `config` that `overrides` set."""
+    starts = tuple(f"{key_of(each)}." for each in overrides)
+    return {key: value for key, value in flattened(config).items() if f"{key}.".startswith(starts)}
+
+
+def key_of(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0]

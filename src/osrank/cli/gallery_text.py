@@ -1,11 +1,16 @@
-"""What the gallery commands print for a person to read."""
+"""What the gallery commands print: text for a person, JSON and CSV for a program, and a page."""
 
+import base64
+import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 
-from osrank.core.terminal import aligned
+from osrank.core.terminal import aligned, printable
 from osrank.deciders.calibration import TOO_FEW
 from osrank.embedding.embedder import AMBIGUOUS
+from osrank.files.images import decode_image, thumbnail
+from osrank.files.spreadsheet import csv_text
 from osrank.gallery.answers import (
     Check,
     Enrolment,
@@ -50,6 +55,10 @@ SUSPECTS = {
     "poor_photos": "These subjects have poor photos, so a match with them must be closer; "
     "better photos would help",
 }
+_FACE_COLUMNS = ("probe", "face", "decision", "subject", "reason", "stranger_share", "condition")
+_MORE_COLUMNS = ("conflict", "method", "fpir", "lowest_fpir")
+_BOX_COLUMNS = ("x", "y", "width", "height")
+_CANDIDATE_COLUMNS = ("subject", "image", "score", "rank", "other_ranks")
 
 
 def percent(share: float) -> str:
@@ -72,15 +81,10 @@ def evidence(answer: Identification) -> str:
     if answer.stranger_share is None:
         strength = f"a clear {'match' if answer.subject else 'stranger'}, at an extrapolated rate"
     else:
-        strength = (
-            f"an estimated {percent(answer.stranger_share)} of strangers would score this high"
-        )
-    parts = [
-        strength,
-        f"likely condition: {answer.condition}" if answer.condition else "",
-        f"by {answer.method}" if answer.method != "adapted" else "",
-    ]
-    return "; ".join(filter(None, parts))
+        share = percent(answer.stranger_share)
+        strength = f"an estimated {share} of strangers would score this high"
+    condition = f"; likely condition: {answer.condition}" if answer.condition else ""
+    return strength + condition + (f"; by {answer.method}" if answer.method != "adapted" else "")
 
 
 def closing(answers: Sequence[Identification], fpir: float) -> Iterator[str]:
@@ -130,10 +134,8 @@ def enrolment_lines(done: Enrolment) -> Iterator[str]:
     if done.already:
         yield f"Passed over {counted(done.already, 'image')} that the gallery already holds."
     if done.dominant:
-        heading = (
-            f"Took the dominant one of several faces in {counted(len(done.dominant), 'photo')}"
-        )
-        yield from _listing(heading, done.dominant)
+        photos = counted(len(done.dominant), "photo")
+        yield from _listing(f"Took the dominant one of several faces in {photos}", done.dominant)
     for kind, reason in sorted({(drop.kind, drop.reason) for drop in done.left_out}):
         names = [drop.name for drop in done.left_out if (drop.kind, drop.reason) == (kind, reason)]
         fix = FIXES.get(reason, "")
@@ -181,29 +183,24 @@ def _suspect_subject(each: SuspectSubject) -> str:
 
 def subject_lines(subjects: Sequence[Subject]) -> list[str]:
     columns = 3 if any(subject.group for subject in subjects) else 2
-    rows = [
-        ("subject", "images", "group"),
-        *((s.name, str(s.images), s.group or "") for s in subjects),
-    ]
-    return aligned([row[:columns] for row in rows])
+    rows = [(each.name, str(each.images), each.group or "") for each in subjects]
+    return aligned([row[:columns] for row in [("subject", "images", "group"), *rows]])
 
 
 def info_lines(info: Info) -> list[str]:
-    lowest = info.lowest_fpir
+    lowest = f"{info.lowest_fpir:g}" if info.lowest_fpir else ""
     tuned = f"{info.tuning}, on {counted(info.tuned_subjects, 'subject')}" if info.tuning else ""
     rows = {
         "subjects": f"{info.subjects:,}",
         "images": f"{info.images:,}, of which {info.crops:,} have a crop",
         "strangers": f"{info.strangers:,}",
         "groups": ", ".join(f"{name} {count:,}" for name, count in info.groups.items()),
-        "lowest measured --fpir": f"{lowest:g}"
-        if lowest
-        else "none: enrol more people, or strangers",
+        "lowest measured --fpir": lowest or "none: enrol more people, or strangers",
         "matcher": f"{info.matcher}, {info.dimensions} dimensions",
         "weights": info.weights or "",
         "weights SHA-256": info.weights_sha256 or "",
         "tuning": tuned,
-        "alignment": info.align or "none needed: saved vectors",
+        "alignment": "none needed: saved vectors" if info.align is None else info.align,
         "conditions": ", ".join(info.conditions),
         "settings": " ".join(f"{key}={value}" for key, value in info.settings.items()),
         "on disk": f"{info.bytes / 1e6:,.1f} MB, in format {info.format}",
@@ -216,3 +213,49 @@ def _listing(heading: str, names: Sequence[str], most: int | None = MAX_LISTED) 
     yield from (f"  {name}" for name in names[:most])
     if most and len(names) > most:
         yield f"  ... and {len(names) - most:,} more, which --json lists"
+
+
+def json_lines(answers: Sequence[Identification]) -> Iterator[str]:
+    for answer in answers:
+        fields = asdict(answer)
+        del fields["picture"]
+        yield json.dumps(fields, allow_nan=False)
+
+
+def as_csv(answers: Sequence[Identification]) -> str:
+    """A row for each face, with its candidates side by side."""
+    most = max((len(answer.candidates) for answer in answers), default=0)
+    header = [*_FACE_COLUMNS, *_MORE_COLUMNS, *_BOX_COLUMNS]
+    header += [f"candidate_{n}_{name}" for n in range(1, most + 1) for name in _CANDIDATE_COLUMNS]
+    header.append("extrapolated")
+    rows = []
+    for answer in answers:
+        row = [getattr(answer, name) for name in (*_FACE_COLUMNS, *_MORE_COLUMNS)]
+        row += answer.box or [None] * len(_BOX_COLUMNS)
+        for each in answer.candidates:
+            others = " ".join(map(str, each.other_ranks))
+            row += [each.subject, each.image, each.score, each.rank, others]
+        row += [*[None] * (len(header) - len(row) - 1), answer.extrapolated]
+        rows.append([printable(cell) if isinstance(cell, str) else cell for cell in row])
+    return csv_text(header, rows)
+
+
+def as_page(answers: Sequence[Identification], crops: Mapping[str, bytes], fpir: float) -> str:
+    """One self-contained HTML file."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("osrank.cli", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    return environment.get_template("identify.html").render(
+        answers=answers,
+        pictures={image: thumbnail(decode_image(png)) for image, png in crops.items()},
+        closing=list(closing(answers, fpir)),
+        text={"HEADLINES": HEADLINES, "CONFLICT": CONFLICT, "evidence": evidence, "ranks": ranks},
+    )

@@ -16,13 +16,11 @@ from osrank.core.errors import OsrankError
 from osrank.core.options import HOME, Options
 from osrank.tracking.address import absolute_uri, runs_page, sqlite_file
 
-_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
-
 log = logging.getLogger(__name__)
 
-_COMPARISON = Path("outputs/comparison.html")
-
 LOOPBACK = "127.0.0.1"
+_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
+_COMPARISON = Path("outputs/comparison.html")
 
 
 def run(argv: Sequence[str]) -> int:
@@ -93,9 +91,7 @@ def embed(argv: Sequence[str]) -> int:
 
       osrank embed --shards 32 multirun=morph dataset.root=DIR hydra/launcher=slurm_gpu
     """
-    parser = parser_for(
-        embed,
-    )
+    parser = parser_for(embed)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
     parser.add_argument("--shards", type=int, default=1, help="the number of jobs")
     parser.add_argument("-m", "--multirun", action="store_true", help="always assumed")
@@ -111,10 +107,7 @@ def embed(argv: Sequence[str]) -> int:
 
 def report(argv: Sequence[str]) -> int:
     """Rebuild a sweep's report from its saved results, or compare several sweeps."""
-    parser = parser_for(
-        report,
-        "example: osrank report outputs/lfw --export outputs/lfw/exhibits",
-    )
+    parser = parser_for(report, "example: osrank report outputs/lfw --export outputs/lfw/exhibits")
     parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="a run's out= folder")
     parser.add_argument(
         "--out",
@@ -129,9 +122,8 @@ def report(argv: Sequence[str]) -> int:
         help="also save the tables as CSV, Markdown and LaTeX, and the figures as SVG and PDF",
     )
     arguments = parser.parse_intermixed_args(argv)
-    folders = list(
-        {path.resolve(): path for path in map(Path.expanduser, arguments.folders)}.values()
-    )
+    distinct = {path.resolve(): path for path in map(Path.expanduser, arguments.folders)}
+    folders = list(distinct.values())
     default = folders[0] / "report.html" if len(folders) == 1 else _COMPARISON
     out = (arguments.out or default).expanduser()
     if out.suffix.lower() not in (".html", ".htm"):
@@ -152,9 +144,7 @@ def report(argv: Sequence[str]) -> int:
 
 def ui(argv: Sequence[str]) -> int:
     """Open the MLflow UI, for this machine only."""
-    parser = parser_for(
-        ui,
-    )
+    parser = parser_for(ui)
     parser.add_argument("overrides", nargs="*", help="tracking.uri=... or tracking.experiment=...")
     parser.add_argument("--port", type=int, default=5000)
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
@@ -162,9 +152,8 @@ def ui(argv: Sequence[str]) -> int:
 
     from osrank.sweep.composing import general_settings, load_config
 
-    tracking = general_settings(
-        load_config(arguments.overrides, Options.at(arguments.config_dir))
-    ).tracking
+    config = load_config(arguments.overrides, Options.at(arguments.config_dir))
+    tracking = general_settings(config).tracking
     assert tracking is not None
     uri, database = absolute_uri(tracking.uri), sqlite_file(tracking.uri)
     if database and not database.exists():
@@ -184,9 +173,8 @@ def ui(argv: Sequence[str]) -> int:
                 if server.poll() is not None:
                     raise OsrankError("the MLflow UI did not start; its messages are above")
                 time.sleep(0.2)
-            _show(
-                runs_page(f"http://{LOOPBACK}:{arguments.port}", experiment), arguments.no_browser
-            )
+            address = f"http://{LOOPBACK}:{arguments.port}"
+            _show(runs_page(address, experiment), arguments.no_browser)
             return server.wait()
         finally:
             _stop(server)
