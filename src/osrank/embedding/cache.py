@@ -65,13 +65,11 @@ class CacheFile:
         """The values that are there and whole."""
 
         def select(database: sqlite3.Connection) -> list[Any]:
-            return [
-                row
-                for some in batches(keys, _KEYS_PER_QUERY)
-                for row in database.execute(
-                    f"{_SELECT} WHERE key IN ({','.join('?' * len(some))})", some
-                )
-            ]
+            rows = []
+            for some in batches(keys, _KEYS_PER_QUERY):
+                places = ",".join("?" * len(some))
+                rows += database.execute(f"{_SELECT} WHERE key IN ({places})", some).fetchall()
+            return rows
 
         with self.explained():
             rows = self._attempt(select) if keys and self.path.exists() else []
@@ -113,9 +111,8 @@ class CacheFile:
                     return work(database)
             except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
                 attempts -= 1
-                damaged = (
-                    getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 255 in _DAMAGE
-                )
+                code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
+                damaged = code & 255 in _DAMAGE  # the low byte is the primary result code
                 if not attempts or not (damaged or self._identity() != seen):
                     raise
                 self._renew(seen)
@@ -211,9 +208,8 @@ def get_or_compute(task: Task, count: int) -> Iterator[Request]:
         while waiting:
             busy: list[int] = []
             impatient = time.monotonic() - last_progress > PATIENCE_SECONDS
-            for request in _work_through(
-                task, _claim(task, waiting, claims, busy, impatient), claims
-            ):
+            claimed = _claim(task, waiting, claims, busy, impatient)
+            for request in _work_through(task, claimed, claims):
                 bar.update()
                 last_progress = time.monotonic()
                 yield request
@@ -271,7 +267,6 @@ def _claim(
 
 def _work_through(task: Task, requests: Iterable[Request], claims: _Claims) -> Iterator[Request]:
     """Make what is missing. A claim is held until its values are committed."""
-
     held: list[Request] = []
     fresh: dict[bytes, bytes] = {}
 
@@ -282,11 +277,10 @@ def _work_through(task: Task, requests: Iterable[Request], claims: _Claims) -> I
         while held:
             claims.release(held.pop())
 
+    results = in_threads(partial(_complete, task), batches(requests, task.batch))
     committed = time.monotonic()
     try:
-        with closing(
-            in_threads(partial(_complete, task), batches(requests, task.batch))
-        ) as results:
+        with closing(results):
             for batch, made in results:
                 held += batch
                 fresh.update(made)
@@ -300,9 +294,7 @@ def _work_through(task: Task, requests: Iterable[Request], claims: _Claims) -> I
 
 def _complete(task: Task, batch: list[Request]) -> tuple[list[Request], dict[bytes, bytes]]:
     """The finished requests, and those of their values that are new."""
-    gaps = [
-        (request, key) for request in batch for key in request.keys if key not in request.values
-    ]
+    gaps = [(each, key) for each in batch for key in each.keys if key not in each.values]
     if gaps:
         task.make([request for request in batch if not request.done])
     return batch, {key: request.values[key] for request, key in gaps}

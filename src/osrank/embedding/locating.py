@@ -4,7 +4,6 @@ import hashlib
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from osrank.align import Aligner, Face
 from osrank.core.arrays import Pixels
@@ -37,26 +36,17 @@ class Located:
 
     @property
     def face(self) -> Face:
-        score, turn, x, y, width, height, *landmarks = (
-            value for (value,) in struct.iter_unpack("<d", self.outcome[1:])
-        )
+        values = struct.unpack(f"<{len(self.outcome) // 8}d", self.outcome[1:])
+        score, turn, x, y, width, height, *landmarks = values
         return Face((x, y, width, height), tuple(landmarks) or None, score, turn)
-
-
-def _found(face: Face) -> bytes:
-    values = (face.score, face.turn, *face.box, *(face.landmarks or ()))
-    return _FACE + struct.pack(f"<{len(values)}d", *values)
-
-
-def _failed(reason: str) -> bytes:
-    return _FAILURE + reason.encode()
 
 
 class Locator:
     """Finds the most central face in the photos of one dataset."""
 
     def __init__(self, aligner: Aligner) -> None:
-        self._aligner, self._outside = aligner, bool(aligner.code)
+        self._aligner = aligner
+        self._by_landmarks = aligner.reads_landmarks or bool(aligner.code)  # a user's own may too
         self._digests = CacheFile("digests")
         name = digest(aligner.finding, code_digest("core", "files", "align", "embedding"))
         self._faces = CacheFile(f"faces-{name[:20]}")
@@ -71,9 +61,19 @@ class Locator:
                     if isinstance(content, bytes):
                         readable.append((sample, content))
                     else:  # not cached, as the fault is not the content's
-                        self._known[sample] = Located(b"", _failed(content.reason))
+                        self._known[sample] = Located(b"", _FAILURE + content.reason.encode())
                 bar.update(len(some))
-        request, make = partial(self._request, readable), partial(self._search, readable)
+
+        def request(index: int) -> Request:
+            sample, content = readable[index]
+            landmarks = sample.landmarks if self._by_landmarks else None
+            key = cache_key(content, repr(landmarks).encode())
+            return Request(index, key, [key], {})
+
+        def make(requests: list[Request]) -> None:
+            for each in requests:
+                each.values[each.identity] = self._outcome(*readable[each.index])
+
         task = Task("Finding faces", self._faces, request, self._aligner.check, make, batch=8)
         for done in get_or_compute(task, len(readable)):
             sample, content = readable[done.index]
@@ -95,23 +95,14 @@ class Locator:
         )
         return [read[i] if i in read else remembered[stamp] for i, stamp in enumerate(stamps)]
 
-    def _request(self, readable: list[tuple[Sample, bytes]], index: int) -> Request:
-        sample, content = readable[index]
-        may_read = self._aligner.reads_landmarks or self._outside
-        landmarks = sample.landmarks if may_read else None
-        key = cache_key(content, repr(landmarks).encode())
-        return Request(index, key, [key], {})
-
-    def _search(self, readable: list[tuple[Sample, bytes]], requests: list[Request]) -> None:
-        for request in requests:
-            sample, content = readable[request.index]
-            request.values[request.identity] = self._outcome(self._read(sample, content), sample)
-
-    def _outcome(self, data: bytes, sample: Sample) -> bytes:
+    def _outcome(self, sample: Sample, content: bytes) -> bytes:
+        photo = self._read(sample, content)
         try:
-            return _found(find_faces(self._aligner, data, sample, "central").faces[0])
+            (face,) = find_faces(self._aligner, photo, sample, "central").faces
         except UnusableImageError as error:
-            return _failed(error.reason)
+            return _FAILURE + error.reason.encode()
+        values = (face.score, face.turn, *face.box, *(face.landmarks or ()))
+        return _FACE + struct.pack(f"<{len(values)}d", *values)
 
     def _read(self, sample: Sample, content: bytes) -> bytes:
         """The encoded photo, provided that it is the one that its results will be filed under."""

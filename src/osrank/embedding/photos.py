@@ -64,9 +64,8 @@ class CachedPhotos(VectorSource):
 
     def screen(self, samples: Sequence[Sample]) -> Screened:
         usable, drops = self.usable(samples)
-        return without_duplicates(
-            usable, self.contents(usable), drops, self._embedder.aligner.fingerprint
-        )
+        context = self._embedder.aligner.fingerprint
+        return without_duplicates(usable, self.contents(usable), drops, context)
 
     def usable(self, samples: Sequence[Sample]) -> tuple[list[Sample], list[Drop]]:
         """The photos that can be read and hold a face, duplicates included, and the others."""
@@ -178,9 +177,8 @@ class CachedPhotos(VectorSource):
                 each.values[key] = row.astype("<f4").tobytes()
 
         prepare, batch = partial(self._embedder.warm_up, conditions), self._embedder.photos_at_once
-        return get_or_compute(
-            Task("Embedding", self._store, request, prepare, make, batch), len(samples)
-        )
+        task = Task("Embedding", self._store, request, prepare, make, batch)
+        return get_or_compute(task, len(samples))
 
 
 def open_source(
@@ -194,11 +192,9 @@ def open_source(
         )
     if dataset.simulate:
         return SimulatedVectors(dataset, matcher)
-    return (
-        SavedVectors(dataset, matcher)
-        if dataset.vectors
-        else open_photos(dataset, matcher, aligner, device)
-    )
+    if dataset.vectors:
+        return SavedVectors(dataset, matcher)
+    return open_photos(dataset, matcher, aligner, device)
 
 
 def open_photos(

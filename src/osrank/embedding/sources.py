@@ -67,10 +67,9 @@ def without_duplicates(
     """Screen samples by their content digests. `context` is whatever else the digest must cover."""
     kept, duplicates = drop_duplicates(samples, contents)
     total = hashlib.sha256(repr((context, drops)).encode())
-    for sample, content in zip(samples, contents, strict=True):
-        total.update(f"{_labels(sample)!r}{content}".encode())
     copies: dict[str, set[str]] = {c: set() for c, count in Counter(contents).items() if count > 1}
     for sample, content in zip(samples, contents, strict=True):
+        total.update(f"{_labels(sample)!r}{content}".encode())
         if content in copies:
             copies[content].add(sample.key)
     same = [frozenset(keys) for keys in copies.values()]

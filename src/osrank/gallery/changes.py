@@ -153,6 +153,7 @@ def _find_image(snapshot: Snapshot, text: str) -> Record:
 
 
 def _end_alike(one: Sequence[str], other: Sequence[str]) -> bool:
+    """Whether the shorter of two paths is the end of the longer."""
     return all(a == b for a, b in zip(reversed(one), reversed(other), strict=False))
 
 
@@ -167,16 +168,15 @@ def tuned(
     from osrank.training.tuning import tune
 
     snapshot, models, requested = session.snapshot, session.models, session.requested
-    store, manifest = snapshot.store, snapshot.manifest
+    store, manifest, recipe = snapshot.store, snapshot.manifest, session.current_recipe
     _require_crops(snapshot, "a tuned matcher cannot embed them")
     degraded = copy_conditions(settings.degraded, requested.options, "finetune.degraded")
     subjects = choose_subjects(snapshot, hold_out, seed)
     chosen, kept = set(subjects), snapshot.enrolled.kept_without(session.vetting.set_aside)
     records = [record for record in compress(snapshot.records, kept) if record.subject in chosen]
     pngs = snapshot.crops(record.digest for record in records)
-    crops = np.stack(
-        [full_size(crop) for crop in in_threads(decode_image, [pngs[r.digest] for r in records])]
-    )
+    decoded = in_threads(decode_image, [pngs[record.digest] for record in records])
+    crops = np.stack([full_size(crop) for crop in decoded])
     labels, work = [record.subject for record in records], store.derived(manifest, "tuning")
     result = tune(
         models.matcher,
@@ -192,16 +192,11 @@ def tuned(
     delta = store.write(result.delta.read_bytes())
     segments = _embedded_again(session, models.with_tuning(store.path(delta)))
     tuning = TuningRecord(delta=delta, mode=settings.layers, subjects=tuple(sorted(subjects)))
-    return untuned(manifest).changed(
-        recipe=session.current_recipe, tuning=tuning, segments=segments
-    )
+    return untuned(manifest).changed(recipe=recipe, tuning=tuning, segments=segments)
 
 
 def untuned(manifest: GalleryManifest) -> GalleryManifest:
-    segments = [
-        segment.model_copy(update={"vectors": _untuned(segment.vectors)})
-        for segment in manifest.segments
-    ]
+    segments = [segment.with_vectors(_untuned(segment.vectors)) for segment in manifest.segments]
     references = _untuned(manifest.references)
     return manifest.changed(tuning=None, segments=segments, references=references)
 
@@ -246,6 +241,6 @@ def _embedded_again(session: GallerySession, tuning: Embedder | None = None) -> 
             columns = session.columns(crops, read_records(store, segment), tuning)
             written = {name: store.write(vector_bytes(values)) for name, values in columns.items()}
             kept = segment.vectors if tuning else {}
-            segments.append(segment.model_copy(update={"vectors": kept | written}))
+            segments.append(segment.with_vectors(kept | written))
             bar.update(segment.count)
     return segments

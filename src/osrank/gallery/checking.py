@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from osrank.core.arrays import Mask
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import generator
 from osrank.core.records import ORIGINAL
@@ -35,11 +34,6 @@ def check_gallery(session: GallerySession) -> Check:
     if isinstance(fitted, str):
         return Check((), (), tested=0, recognised=None, unchecked=0, fault=None)
     return _report(session, fitted.vetting, *_recognise_own(session, fitted))
-
-
-def check_subjects(session: GallerySession, subjects: Mask) -> Check:
-    """A quicker check, which compares only these subjects with the rest and does not calibrate."""
-    return _report(session, Vetting.of(session.data.without_copies(), among=subjects), 0, None)
 
 
 def refuse_if_inseparable(session: GallerySession) -> None:
@@ -133,8 +127,9 @@ def report_enrolment(session: GallerySession, intake: Intake, gained: Counter[st
     snapshot, changed = session.snapshot, gained.keys() - {STRANGER}
     if len(snapshot.records) <= max(SMALL_GALLERY, 10 * gained.total()):
         check = check_gallery(session)
-    else:
-        check = check_subjects(session, np.array([name in changed for name in snapshot.subjects]))
+    else:  # compare only the changed subjects with the rest, and do not calibrate
+        among = np.array([name in changed for name in snapshot.subjects])
+        check = _report(session, Vetting.of(session.data.without_copies(), among=among), 0, None)
     return Enrolment(
         added=gained.total() - gained[STRANGER],
         subjects=len(changed),

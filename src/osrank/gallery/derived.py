@@ -63,14 +63,8 @@ def stored_lengths(snapshot: Snapshot) -> Vectors:
 
     They are (images, conditions), in the order of the segments. One that is not stored is NaN.
     """
-    column, width = snapshot.manifest.column(LENGTHS), len(snapshot.conditions)
-    parts = [
-        read_vectors(snapshot.store, segment, column)
-        if column in segment.vectors
-        else np.full((segment.count, width), np.nan, np.float32)
-        for segment in snapshot.manifest.segments
-    ]
-    return np.concatenate([np.zeros((0, width), np.float32), *parts])
+    parts = [_lengths_in(snapshot, segment) for segment in snapshot.manifest.segments]
+    return np.concatenate([np.zeros((0, len(snapshot.conditions)), np.float32), *parts])
 
 
 def measured_lengths(snapshot: Snapshot, embedder: Callable[[], Embedder]) -> Vectors:
@@ -97,13 +91,17 @@ def measured_lengths(snapshot: Snapshot, embedder: Callable[[], Embedder]) -> Ve
 def with_lengths(snapshot: Snapshot, lengths: Vectors) -> list[Segment]:
     """The segments, with `lengths` written wherever they say more than the stored ones."""
     column, segments = snapshot.manifest.column(LENGTHS), []
-    gained = np.isnan(stored_lengths(snapshot)) & ~np.isnan(lengths)
-    for (segment, own), (_, new) in zip(
-        _by_segment(snapshot, lengths), _by_segment(snapshot, gained), strict=True
-    ):
-        written = {column: snapshot.store.write(vector_bytes(own))} if new.any() else {}
-        segments.append(segment.model_copy(update={"vectors": segment.vectors | written}))
+    for segment, own in _by_segment(snapshot, lengths):
+        gained = (np.isnan(_lengths_in(snapshot, segment)) & ~np.isnan(own)).any()
+        written = {column: snapshot.store.write(vector_bytes(own))} if gained else {}
+        segments.append(segment.with_vectors(segment.vectors | written))
     return segments
+
+
+def _lengths_in(snapshot: Snapshot, segment: Segment) -> Vectors:
+    if (column := snapshot.manifest.column(LENGTHS)) in segment.vectors:
+        return read_vectors(snapshot.store, segment, column)
+    return np.full((segment.count, len(snapshot.conditions)), np.nan, np.float32)
 
 
 def _by_segment(snapshot: Snapshot, rows: np.ndarray) -> list[tuple[Segment, np.ndarray]]:

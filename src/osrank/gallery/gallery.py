@@ -100,11 +100,7 @@ class Gallery:
 
         The `decider` is `adapted`, unless the gallery remembers another.
         """
-        fpir, policy, stranger_policy = (
-            float(fpir),
-            _policy(face, "every"),
-            _policy(face, "dominant"),
-        )
+        fpir, policy = float(fpir), _policy(face, "every")
         if not 0 < fpir < 1 or top < 1:
             raise OsrankError("fpir must lie between 0 and 1 (0.01 is 1%), and top be 1 or more")
         # A wrong folder or decider is refused before any long read.
@@ -115,7 +111,7 @@ class Gallery:
             check_sources(session.manifest.recipe, self._requested, [*asked, *nameless])
             self._note_moved_files(session)
             if nameless:
-                fitted = session.decider_with(nameless, stranger_policy, name, fpir)
+                fitted = session.decider_with(nameless, face or "dominant", name, fpir)
             else:
                 fitted = session.decider(name, fpir)
             if not isinstance(fitted, str):
@@ -169,10 +165,8 @@ class Gallery:
                 manifest.recipe.matcher, self._requested.options
             )
             matcher.check_tunable(settings.layers)
-            session = self._open(manifest)
-            self._store.commit(
-                changes.tuned(session, settings, hold_out, seed, trainer or TrainerSettings())
-            )
+            session, trainer = self._open(manifest), trainer or TrainerSettings()
+            self._store.commit(changes.tuned(session, settings, hold_out, seed, trainer))
 
     def undo_tuning(self) -> None:
         """Go back to the untuned matcher, keeping everyone who was enrolled since."""
@@ -206,9 +200,9 @@ class Gallery:
             return old
         if old and old.recipe.align and not dataset.vectors:
             requested = requested.defaulting_to(old.recipe)
-        settings = (old.settings if old else {}) | settings
-        spec = new_spec(requested, dataset, Deciding(settings, requested.options).copies())
-        return GalleryManifest(recipe=spec, settings=old.settings if old else {})
+        remembered = old.settings if old else {}
+        copies = Deciding(remembered | settings, requested.options).copies()
+        return GalleryManifest(recipe=new_spec(requested, dataset, copies), settings=remembered)
 
     def _open(self, manifest: GalleryManifest) -> GallerySession:
         if self._session is None or self._session.manifest != manifest:

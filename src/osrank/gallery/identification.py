@@ -77,9 +77,7 @@ class Search:
         vectors, lengths = unit(embedded), lengths_of(embedded)
         if isinstance(self.decider, str):
             answers = [replace(each, reason=self.decider, fpir=self.fpir) for each in asked]
-            return (
-                self._listed(answers, vectors, None) if self.session.snapshot.subjects else answers
-            )
+            return self._listed(answers, vectors, None)
         searches = Searches.non_mated(self.session.snapshot.enrolled, vectors, lengths=lengths)
         made, supported = self.decider.decide(searches, self.fpir), self.decider.lowest_fpir
         lowest = rounded_up(supported) if supported > self.fpir else None
@@ -112,6 +110,8 @@ class Search:
         self, answers: list[Identification], vectors: Vectors, chosen: Ints | None
     ) -> list[Identification]:
         """Candidates go by score, except that a subject who was named comes first."""
+        if not self.session.snapshot.subjects:
+            return answers
         lists = list_candidates(vectors, self.session.snapshot.enrolled, self.top, chosen)
         return [
             replace(answer, candidates=_named_first(map(self._candidate, listed), answer.subject))

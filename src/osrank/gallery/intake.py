@@ -131,10 +131,8 @@ class Intake:
         fresh = []
         for digest, copies in by_content.items():
             owner = owners.get(digest)
-            disowned = owner and all(
-                copy.record.subject not in (owner, STRANGER) for copy in copies
-            )
-            if disowned and digest in doubtful():
+            claims = {copy.record.subject for copy in copies}
+            if owner and claims.isdisjoint({owner, STRANGER}) and digest in doubtful():
                 owner = None
             fresh += copies if len(copies) == 1 and owner is None else self._settle(copies, owner)
         return fresh

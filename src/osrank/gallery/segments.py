@@ -102,11 +102,9 @@ def appended(store: Store, segments: Sequence[Segment], batch: Batch) -> list[Se
     Photos that come one at a time thus leave a few segments, and each is copied a few times.
     """
     kept = list(segments)
-    while (
-        kept
-        and kept[-1].count <= 2 * len(batch.records)
-        and kept[-1].size + batch.size <= MAX_BYTES
-    ):
+    while kept and kept[-1].count <= 2 * len(batch.records):
+        if kept[-1].size + batch.size > MAX_BYTES:
+            break
         batch = read_batch(store, kept.pop()) + batch
     return [*kept, write_batch(store, batch)]
 
@@ -180,10 +178,8 @@ class Snapshot:
     def crops(self, digests: Iterable[str]) -> dict[str, bytes]:
         """The PNG of each of these images that has one."""
         wanted, found = set(digests), dict[str, bytes]()
-        for segment in self.manifest.segments:
-            held = (
-                [r.digest for r in read_records(self.store, segment)] if segment.crops.size else []
-            )
+        for segment in (each for each in self.manifest.segments if each.crops.size):
+            held = [record.digest for record in read_records(self.store, segment)]
             if not wanted.isdisjoint(held):
                 crops = zip(held, read_crops(self.store, segment), strict=True)
                 found |= {digest: crop for digest, crop in crops if crop and digest in wanted}

@@ -57,6 +57,9 @@ class Segment(Settings):
     def size(self) -> int:
         return sum(blob.size for blob in self.blobs)
 
+    def with_vectors(self, vectors: dict[str, Blob]) -> "Segment":
+        return self.model_copy(update={"vectors": vectors})
+
 
 class EmbedderSpec(Settings):
     """How the gallery's vectors are made. The first enrolment fixes it."""
@@ -105,8 +108,7 @@ class GalleryManifest(Settings):
 
     def changed(self, **fields: object) -> "GalleryManifest":
         """Unlike `model_copy`, this leaves the cached `state` behind."""
-        kept = {name: getattr(self, name) for name in GalleryManifest.model_fields}
-        return GalleryManifest.model_validate(kept | fields)
+        return GalleryManifest.model_validate(dict(self) | fields)
 
 
 class DamagedError(OsrankError):
