@@ -174,3 +174,13 @@ def test_an_emptied_gallery_takes_a_matcher_that_has_no_config_file(tmp_path):
     with pytest.raises(OsrankError, match="pass it again"):
         Gallery("g").enrol(photos)
     assert gallery.enrol(photos).added == added > 0
+
+
+def test_an_emptied_gallery_that_is_given_vectors_forgets_its_photos_conditions(tmp_path):
+    gallery = Gallery("g", matcher=Onnx(weights=write_onnx(tmp_path / "m.onnx")), align=NoAlign())
+    photos = write_manifest(tmp_path / "photos", NAMES, range(2))
+    gallery.enrol(photos, settings={"adapted.conditions": ["jpeg"], "decider": "nac"})
+    gallery.remove(*(subject.name for subject in gallery.subjects()))
+    save_vectors(tmp_path / "v.npz", subjects=20)
+    Gallery("g").enrol("v.npz", settings={"nac.k": 3})
+    assert Gallery("g").info().settings == {"decider": "nac", "nac.k": 3}

@@ -198,9 +198,11 @@ class Gallery:
         old, requested = self._store.manifest() if self._store.exists() else None, self._requested
         if old and old.segments:
             return old
-        if old and old.recipe.align and not dataset.vectors:
+        remembered = dict(old.settings) if old else {}
+        if old and old.recipe.align and dataset.vectors:
+            remembered.pop("adapted.conditions", None)  # they were made from its photos
+        elif old and old.recipe.align:
             requested = requested.defaulting_to(old.recipe)
-        remembered = old.settings if old else {}
         copies = Deciding(remembered | settings, requested.options).copies()
         return GalleryManifest(recipe=new_spec(requested, dataset, copies), settings=remembered)
 
