@@ -76,7 +76,7 @@ def test_a_killed_enrolment_of_photos_leaves_all_or_none(real, albums, tmp_path)
 def test_a_removal_that_was_cut_short_is_finished_by_running_it_again(
     gallery, monkeypatch, capsys, what, trace, count
 ):
-    monkeypatch.setattr(Store, "_sweep", lambda self: None)
+    monkeypatch.setattr(Store, "_delete_stale", lambda self: None)
     run(capsys, "gallery", "remove", gallery.folder, *what)
     monkeypatch.undo()
     assert holds(gallery.folder, trace)
@@ -91,7 +91,7 @@ def test_a_removal_that_was_cut_short_is_finished_by_running_it_again(
 
 
 def test_a_mistyped_name_is_not_taken_for_the_removal_that_was_cut_short(gallery, monkeypatch):
-    monkeypatch.setattr(Store, "_sweep", lambda self: None)
+    monkeypatch.setattr(Store, "_delete_stale", lambda self: None)
     gallery.remove("p001")
     monkeypatch.undo()
     with pytest.raises(OsrankError, match="no subject"):

@@ -73,7 +73,7 @@ class CacheFile:
 
         with self.explained():
             rows = self._attempt(select) if keys and self.path.exists() else []
-        whole = [row[:2] for row in _whole(rows)]
+        whole = [row[:2] for row in _intact(rows)]
         if len(whole) < len(rows) and not self._warned:
             log.warning("The cache %s holds damaged entries; making them again", self.path)
             self._warned = True
@@ -105,7 +105,7 @@ class CacheFile:
         """Do `work` in one transaction, first making the file anew if it is missing or damaged."""
         attempts = _ATTEMPTS
         while True:
-            seen = self._identity() or self._renew(None)
+            seen = self._inode() or self._rebuild(None)
             try:
                 with closing(_connect(self.path)) as database, database:
                     return work(database)
@@ -113,22 +113,22 @@ class CacheFile:
                 attempts -= 1
                 code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
                 damaged = code & 255 in _DAMAGE  # the low byte is the primary result code
-                if not attempts or not (damaged or self._identity() != seen):
+                if not attempts or not (damaged or self._inode() != seen):
                     raise
-                self._renew(seen)
+                self._rebuild(seen)
 
-    def _identity(self) -> int | None:
+    def _inode(self) -> int | None:
         try:
             return self.path.stat().st_ino
         except FileNotFoundError:
             return None
 
-    def _renew(self, seen: int | None) -> int | None:
+    def _rebuild(self, seen: int | None) -> int | None:
         """Put a sound file in place of the one `seen`, unless another process has done so."""
         self.make_folder()
         with FileLock(self.path.with_name("renewal.lock"), _LOCK_SECONDS, mode=0o600):
-            if self._identity() != seen:
-                return self._identity()
+            if self._inode() != seen:
+                return self._inode()
             draft = self.path.with_suffix(".partial")  # one name, so that kills leave no pile
             draft.unlink(missing_ok=True)
             draft.touch(mode=0o600)
@@ -142,7 +142,7 @@ class CacheFile:
                     )
             self.path.with_name(f"{self.path.name}-journal").unlink(missing_ok=True)
             draft.replace(self.path)
-            return self._identity()
+            return self._inode()
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -152,7 +152,7 @@ def _connect(path: Path) -> sqlite3.Connection:
     return database
 
 
-def _whole(rows: Iterable[Any]) -> Iterator[tuple[bytes, bytes, int]]:
+def _intact(rows: Iterable[Any]) -> Iterator[tuple[bytes, bytes, int]]:
     for key, value, checksum in rows:
         if type(key) is type(value) is bytes and zlib.crc32(key + value) == checksum:
             yield key, value, checksum
@@ -162,7 +162,7 @@ def _salvage(path: Path) -> Iterator[tuple[bytes, bytes, int]]:
     """The whole entries that come before the damage."""
     with suppress(sqlite3.DatabaseError, UnicodeDecodeError), closing(_connect(path)) as database:
         database.execute("PRAGMA writable_schema = ON")  # or a short file is refused outright
-        yield from _whole(database.execute(_SELECT))
+        yield from _intact(database.execute(_SELECT))
 
 
 @dataclass(frozen=True, slots=True)

@@ -77,7 +77,7 @@ def _rows(
 
 def _view(faces: dict[str, tuple[Pixels, int]], condition: Condition) -> Pixels | None:
     face = faces.get(condition.photographed)
-    return None if face is None else condition.apply(face[0], face[1])
+    return None if face is None else condition.apply(*face)
 
 
 def contact_sheet(

@@ -48,7 +48,7 @@ MAX_IMAGES = 20_000  # tuned on: 3 GB of crops. Any further subjects are held ou
 def reconfigured(session: GallerySession, settings: Config) -> GallerySession:
     """With more decider settings to remember, and with the degraded copies that they ask for."""
     session = session.changed(settings=session.manifest.settings | settings)
-    recipe, wanted = session.manifest.recipe, saved_conditions(session.deciding.copies())
+    recipe, wanted = session.manifest.recipe, saved_conditions(session.remembered.copies())
     if list(wanted) == list(recipe.conditions):
         return session
     if not recipe.align:

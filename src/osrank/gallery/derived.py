@@ -33,7 +33,7 @@ def load_derived(snapshot: Snapshot, name: str) -> State | None:
     stem = snapshot.store.derived(snapshot.manifest, name)
     for path in stem.parent.glob(f"{stem.name}.*.npz"):
         with suppress(OSError):  # a writer may delete it at any moment
-            if path.name == _sealed(stem, path).name:
+            if path.name == _checksummed(stem, path).name:
                 with np.load(path, allow_pickle=False) as arrays:
                     return dict(arrays)
             log.warning("The saved calibration is damaged, so the gallery is calibrated again")
@@ -50,10 +50,10 @@ def keep_derived(snapshot: Snapshot, name: str, state: State) -> None:
         if manifest.state == snapshot.manifest.state:
             with replacing(stem, private=True) as draft, draft.open("wb") as file:
                 np.savez(file, allow_pickle=False, **state)
-            stem.replace(_sealed(stem, stem))
+            stem.replace(_checksummed(stem, stem))
 
 
-def _sealed(stem: Path, content: Path) -> Path:
+def _checksummed(stem: Path, content: Path) -> Path:
     """A file's name ends in its checksum."""
     return stem.with_name(f"{stem.name}.{file_digest(content)[:16]}.npz")
 

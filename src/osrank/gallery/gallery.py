@@ -22,7 +22,7 @@ from osrank.gallery.checking import check_gallery, describe, find_fault, report_
 from osrank.gallery.identification import Search
 from osrank.gallery.intake import Input, Intake, read_labelled, read_unlabelled, subject_name
 from osrank.gallery.models import RequestedModels, check_sources, missing_files, new_spec
-from osrank.gallery.session import Deciding, GallerySession
+from osrank.gallery.session import GallerySession, RememberedDeciders
 from osrank.gallery.store import EmbedderSpec, GalleryManifest, Store
 from osrank.matchers import Matcher
 from osrank.training.settings import BatchNorm, Finetuning, TrainerSettings, Tuning
@@ -104,7 +104,7 @@ class Gallery:
         if not 0 < fpir < 1 or top < 1:
             raise OsrankError("fpir must lie between 0 and 1 (0.01 is 1%), and top be 1 or more")
         # A wrong folder or decider is refused before any long read.
-        name = self._open(self._store.manifest()).deciding.decider(decider).kind
+        name = self._open(self._store.manifest()).remembered.decider(decider).kind
         asked, nameless = read_unlabelled(probes), read_unlabelled(strangers)
 
         def answer(session: GallerySession) -> list[Identification]:
@@ -203,7 +203,7 @@ class Gallery:
             remembered.pop("adapted.conditions", None)  # they were made from its photos
         elif old and old.recipe.align:
             requested = requested.defaulting_to(old.recipe)
-        copies = Deciding(remembered | settings, requested.options).copies()
+        copies = RememberedDeciders(remembered | settings, requested.options).copies()
         return GalleryManifest(recipe=new_spec(requested, dataset, copies), settings=remembered)
 
     def _open(self, manifest: GalleryManifest) -> GallerySession:

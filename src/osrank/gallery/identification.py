@@ -63,12 +63,12 @@ class Search:
             )
         with progress("Identifying", len(samples), "photo") as bar:
             for some in batches(samples, PHOTOS_AT_ONCE):
-                seen = list(in_threads(lambda sample: _look(sample, embedder, face), some))
+                seen = list(in_threads(lambda sample: _crop_faces(sample, embedder, face), some))
                 asked = [each for found, crops in seen if crops for each in found]
                 crops = [crop for _, crops in seen for crop in crops]
                 answers = iter(self._answer(asked, embedder.embed_clean(crops)))
                 for found, crops in seen:
-                    yield from _flagged([next(answers) for _ in crops]) if crops else found
+                    yield from _with_conflicts([next(answers) for _ in crops]) if crops else found
                 bar.update(len(some))
 
     def _answer(self, asked: list[Identification], embedded: Vectors) -> list[Identification]:
@@ -125,7 +125,7 @@ class Search:
         return Candidate(record.subject, record.image, score, rank, tuple(others), record.digest)
 
 
-def _look(
+def _crop_faces(
     sample: Sample, embedder: Embedder, policy: FacePolicy
 ) -> tuple[list[Identification], list[Pixels]]:
     """An open answer and a crop for each face; or a final answer, and no crop."""
@@ -153,7 +153,7 @@ def _named_first(candidates: Iterable[Candidate], subject: str | None) -> tuple[
     return tuple(sorted(candidates, key=lambda each: each.subject != subject))
 
 
-def _flagged(answers: list[Identification]) -> list[Identification]:
+def _with_conflicts(answers: list[Identification]) -> list[Identification]:
     """Mark the faces of one photo that claim the same subject."""
     claims = Counter(answer.subject for answer in answers if answer.subject)
     return [replace(each, conflict=claims[each.subject or ""] > 1) for each in answers]

@@ -43,7 +43,7 @@ class RequestedModels:
         try:
             before = Matcher.restore(old.matcher, self.options)
         except OsrankError:  # its config file is not needed if the caller gives a matcher
-            before = self.matcher or _still_there(Matcher, old.matcher, self)
+            before = self.matcher or _restored(Matcher, old.matcher, self)
         matcher, align = self.matcher or before, self.align
         if not align and matcher.trained_crop == before.trained_crop:
             align = Aligner.restore(old.align, self.options)
@@ -144,13 +144,13 @@ def open_models(
     `references` are the stored vectors of `unrecognisable_pictures`, if there are any.
     """
     assert spec.align is not None
-    matcher = (requested.matcher or _still_there(Matcher, spec.matcher, requested)).anchored()
+    matcher = (requested.matcher or _restored(Matcher, spec.matcher, requested)).anchored()
     if matcher.kind != spec.matcher["kind"]:  # before any weights are fetched
         raise _another_matcher(f"it is {matcher.kind}, not {spec.matcher['kind']}")
     network = matcher.load(requested.device)
     if network.info.fingerprint != spec.matcher_fingerprint:
         raise _another_matcher(_difference(spec, matcher, network.info))
-    aligner = requested.align or _still_there(Aligner, spec.align, requested)
+    aligner = requested.align or _restored(Aligner, spec.align, requested)
     aligner = aligner.suited_to(matcher.trained_crop).anchored()
     align = aligner.settings()
     if aligner.fingerprint != spec.align_fingerprint:
@@ -169,10 +169,8 @@ def open_models(
     if network.info.code and references is not None:
         # A user's source may be edited freely, as long as it gives the same vectors.
         now = unit(embedder.embed_clean(unrecognisable_pictures()[_SAMPLE]))
-        if (
-            now.shape != references[_SAMPLE].shape
-            or np.abs(now - references[_SAMPLE]).max() > _ROUNDING
-        ):
+        before = references[_SAMPLE]
+        if now.shape != before.shape or np.abs(now - before).max() > _ROUNDING:
             raise _another_matcher("its code has changed, and now gives other vectors")
     return Models(matcher, align, embedder)
 
@@ -192,8 +190,10 @@ def _saved_name(requested: RequestedModels) -> str | None:
     return requested.matcher.label if requested.matcher else None
 
 
-def _still_there(part: type[_Part], saved: Config, requested: RequestedModels) -> _Part:
-    for name in missing_files(saved):
+def _restored(part: type[_Part], saved: Config, requested: RequestedModels) -> _Part:
+    """The part that the gallery remembers, provided that its files are still there."""
+    if missing := missing_files(saved):
+        name = missing[0]
         raise OsrankError(
             f"the gallery's {part.config_group} file {saved[name]} is gone; "
             f"say where it is now with {part.config_group}.{name}=FILE"
@@ -215,9 +215,8 @@ def _another_matcher(difference: str) -> OsrankError:
 
 def _difference(spec: EmbedderSpec, matcher: Matcher, info: MatcherInfo) -> str:
     if info.weights_sha256 != spec.weights_sha256:
-        return (
-            f"its weights have SHA-256 {info.weights_sha256[:12]}, not {spec.weights_sha256[:12]}"
-        )
+        now, before = info.weights_sha256[:12], spec.weights_sha256[:12]
+        return f"its weights have SHA-256 {now}, not {before}"
     changes = [
         f"{name} is {value}, not {spec.matcher.get(name)}"
         for name, value in matcher.settings().items()

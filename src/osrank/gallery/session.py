@@ -41,15 +41,15 @@ log = logging.getLogger(__name__)
 
 
 RATES = (0.01, 0.001, 0.0001)  # to calibrate for
-USUAL_DECIDER = "adapted"
+DEFAULT_DECIDER = "adapted"
 
 
-class Deciding:
+class RememberedDeciders:
     """The decider settings that a gallery remembers, as flat keys such as `nac.k`."""
 
     def __init__(self, remembered: Config, options: Options) -> None:
         self.options, settings = options, dict(remembered)
-        self.default = str(settings.pop("decider", USUAL_DECIDER))
+        self.default = str(settings.pop("decider", DEFAULT_DECIDER))
         values = nested(settings)
         self._own: Config = values.pop("decider", {})
         with explained():
@@ -89,9 +89,9 @@ class GallerySession:
         return Snapshot(self.store, self.manifest, self.requested.device)
 
     @cached_property
-    def deciding(self) -> Deciding:
+    def remembered(self) -> RememberedDeciders:
         enrolled = {"adapted.conditions": list(self.manifest.recipe.conditions)[1:]}
-        return Deciding(enrolled | self.manifest.settings, self.requested.options)
+        return RememberedDeciders(enrolled | self.manifest.settings, self.requested.options)
 
     @cached_property
     def models(self) -> Models:
@@ -188,11 +188,11 @@ class GallerySession:
             distortions=references.distortions,
         )
 
-    def decider(self, name: str = USUAL_DECIDER, fpir: float = RATES[0]) -> Calibrated | str:
+    def decider(self, name: str = DEFAULT_DECIDER, fpir: float = RATES[0]) -> Calibrated | str:
         """The fitted decider, or why this gallery cannot have it. It is kept beside the gallery."""
         rate = fitted_rate(fpir)
         if (name, rate) not in self._deciders:
-            scorer = self.deciding.decider(name).scorer
+            scorer = self.remembered.decider(name).scorer
             code = __version__, source_digest("deciders", "search", "training"), scorer.identity()
             label = f"{name}-{rate}-{digest(*code)[:8]}"
             fitted: Calibrated | str
@@ -234,7 +234,7 @@ class GallerySession:
             for each, lengths in zip(held, batch.vectors[column(LENGTHS)].T, strict=True):
                 views[each].append(batch.vectors[column(each)] * lengths[:, None])
         joined = {each: np.vstack(parts) for each, parts in views.items()}
-        fitted = self._calibrate(self.deciding.decider(name).scorer, fitted_rate(fpir), joined)
+        fitted = self._calibrate(self.remembered.decider(name).scorer, fitted_rate(fpir), joined)
         if isinstance(fitted, Calibrated):
             records = [record for batch in batches for record in batch.records]
             shown = fitted.vetting.enrolled_strangers[len(self.snapshot.strangers) :]

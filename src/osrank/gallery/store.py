@@ -201,11 +201,11 @@ class Store:
                 if first and not self.exists():
                     self.commit(first)
                 self._derived.mkdir(mode=0o700, exist_ok=True)
-                self._sweep()
+                self._delete_stale()
                 try:
                     yield self.manifest()
                 finally:
-                    self._sweep()
+                    self._delete_stale()
         except OSError as error:
             raise OsrankError(
                 f"cannot change the gallery {self.folder}: {error.strerror or error}; "
@@ -239,7 +239,7 @@ class Store:
         finally:
             lock.release()
 
-    def _sweep(self) -> None:
+    def _delete_stale(self) -> None:
         """Delete all that the last commit does not need. This is what erases a subject."""
         manifest = self.manifest()
         needed = {blob.sha256 for blob in manifest.blobs()}
