@@ -143,7 +143,7 @@ def test_a_gallery_remembers_decider_settings_and_can_change_them(tmp_path):
         ("adapted.conditions=[jpeg]", "cannot be degraded"),
     ]:
         assert_refused(in_process("enrol", "g", wrong), words)
-    Gallery("g").enrol(settings={"nac.k": 32})
+    Gallery("g").enrol(settings={"nac.k": np.int64(32)})
     assert answer() == first
 
 

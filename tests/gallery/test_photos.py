@@ -10,6 +10,7 @@ from osrank import Gallery, OsrankError
 from osrank.align import Aligner, Box, Face, Landmarks, NoAlign
 from osrank.core.records import Dataset, Sample
 from osrank.deciders.calibration import UNRECOGNISABLE
+from osrank.deciders.distortions import FACES, KINDS
 from osrank.embedding.embedder import NoFaceError, find_faces
 from osrank.files.images import BytesImage, decode_image, encode_png
 from osrank.gallery.intake import TINY
@@ -106,16 +107,18 @@ def test_a_destroyed_face_is_undecided(real, cast):
     )
 
 
-def test_one_more_photo_embeds_only_that_photo_and_no_cache_is_written(
-    real, cast, monkeypatch, empty_cache
+@pytest.mark.parametrize("learnt_from", [False, True])
+def test_one_more_photo_embeds_no_other_again_and_no_cache_is_written(
+    real, cast, monkeypatch, empty_cache, learnt_from
 ):
+    """In so small a gallery, every newcomer's crop joins those that distortions are learnt from."""
     embedded, embed = [], Network.embed
     monkeypatch.setattr(
         Network, "embed", lambda self, crops: embedded.extend(crops) or embed(self, crops)
     )
     for _ in range(2):
-        real.enrol(cast[2][1], subject="new", face="central")
-        assert len(embedded) == len(real.info().conditions)
+        real.enrol(cast[2][1], subject="new", face="central", keep_crops=learnt_from)
+        assert len(embedded) == len(real.info().conditions) + learnt_from * FACES * (1 + KINDS)
     assert not empty_cache.exists()
 
 

@@ -237,7 +237,14 @@ def plain(value: Any) -> Any:
         return value.settings()
     if isinstance(value, Settings | dict):
         return {str(name): plain(each) for name, each in dict(value).items()}
-    return to_jsonable_python(value)
+    return to_jsonable_python(value, fallback=_from_array)
+
+
+def _from_array(value: Any) -> Any:
+    """A number or list from NumPy or pandas, such as a setting taken from a table of results."""
+    if not hasattr(value, "tolist"):
+        raise OsrankError(f"a setting cannot be a {type(value).__name__}; give plain values")
+    return value.tolist()
 
 
 @contextmanager
