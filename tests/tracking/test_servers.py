@@ -85,7 +85,8 @@ def test_a_parallel_sweep_on_a_server_with_postgresql(tmp_path):
         )
         assert done.returncode == 0, done.stderr
         assert [run.info.status for run in tracked(tmp_path, uri)] == ["FINISHED"] * 8
-    assert len(list((tmp_path / "art").rglob("rank_mlp.safetensors"))) == 8
+    for artifact in ("artifacts/rank_mlp.safetensors", "artifacts/rank_mlp/MLmodel"):
+        assert len(list((tmp_path / "art").rglob(artifact))) == 8
     assert not (tmp_path / "outputs").exists()
 
 
