@@ -1,6 +1,6 @@
 """A decider: a scorer and a threshold rule, as one config file names them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -92,6 +92,14 @@ class Decider(Part):
             refitted = self.fit(replace(data, training=training.select(~held_out)))
             accepted[held_out] = refitted.decide(searches.select(held_out)).accepted
         return accepted
+
+
+def copies_to_enrol(
+    settings: DeciderSettings, wanted: Iterable[str], options: Options
+) -> dict[str, Condition]:
+    """Those of `adapted.conditions`, then any others that scorers want."""
+    usual = settings.adapted.conditions
+    return copy_conditions([*usual, *(name for name in wanted if name not in usual)], options)
 
 
 def copy_conditions(

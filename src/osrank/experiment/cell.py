@@ -121,9 +121,9 @@ class Cell:
 
     def _evaluate(self, trial: Trial) -> Evaluation:
         settings, (searches, training, whole) = self.settings, self.prepare(trial)
-        shared, with_face = {}, evaluation.has_face(trial)
+        shared = {}
         if settings.protocol.measures_geometry:
-            shared = describe_geometry(searches.select(with_face), settings.nac.k)
+            shared = describe_geometry(searches.select(trial.has_face), settings.nac.k)
 
         answers, metrics = {}, {}
         self.fitted[trial.name] = {}
@@ -138,7 +138,7 @@ class Cell:
                     if settings.trained_on:
                         accepted = evaluation.accepted_elsewhere(fitted, data, training)
                     else:
-                        _, accepted = answers[name].select(~trial.is_test & with_face)
+                        _, accepted = answers[name].select(~trial.is_test & trial.has_face)
                     metrics[name] |= evaluation.training_metrics(
                         decider, fitted, data, training, accepted
                     )
@@ -192,7 +192,7 @@ class Cell:
             (trial,) = self.inputs.split(other).trials
             searches = self._searches(other, self.inputs.source(other), trial)
         allowed = np.array([probe.subject not in barred for probe in trial.probes])
-        rows = np.flatnonzero(~trial.is_test & allowed[trial.probe] & evaluation.has_face(trial))
+        rows = np.flatnonzero(~trial.is_test & allowed[trial.probe] & trial.has_face)
         training = searches.select(rows)
         blind = BlindSearches(
             training, subjects if training.gallery.names == gallery.names else None
@@ -246,7 +246,7 @@ class Cell:
         settings, first = self.settings, next(iter(self.fitted.values()))
         config = settings.resolved() | {"deciders": {n: plain(settings.deciders[n]) for n in first}}
         thresholds = (
-            (trial, name, *scope, None if math.isnan(value) else value)
+            (trial, name, *scope, value)
             for trial, deciders in self.fitted.items()
             for name, fitted in deciders.items()
             for scope, value in fitted.thresholds().items()

@@ -42,14 +42,9 @@ class Evaluation:
     ranks: Ints | None  # of the top subject's other images, under a labelled protocol
 
 
-def has_face(trial: Trial) -> Mask:
-    """Which searches could be made."""
-    return np.array([bool(probe.samples) for probe in trial.probes])[trial.probe]
-
-
 def answer(decider: FittedDecider, trial: Trial, searches: Searches) -> Answers:
     """A probe with no face names nobody: a miss if it is mated, and never a false positive."""
-    made = has_face(trial)
+    made = trial.has_face
     decisions = decider.decide(searches.select(made))
 
     def everywhere(values: np.ndarray, elsewhere: float) -> np.ndarray:
@@ -70,7 +65,7 @@ def measure(answers: Answers, trial: Trial) -> Metrics:
     undecided = answers.undecided & trial.is_test
     metrics["n_undecided"] = int(np.count_nonzero(undecided))
     metrics["n_nonmated_undecided"] = int(np.count_nonzero(undecided & ~trial.mated))
-    faceless = ~has_face(trial)
+    faceless = ~trial.has_face
     metrics["n_mated_no_face"] = int(np.count_nonzero(faceless & trial.mated))
     metrics["n_nonmated_no_face"] = int(np.count_nonzero(faceless & ~trial.mated))
     metrics["gallery_subjects"] = len(trial.gallery)

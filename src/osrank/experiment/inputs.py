@@ -155,7 +155,7 @@ class Inputs:
         dataset, screened = self.dataset(settings), self.screened(settings)
         rejected = left_out(screened.drops, settings.protocol)
         duplicates = {drop.name for drop in rejected if is_duplicate(drop)}
-        samples = [s for s in select_group(dataset, settings.group) if s.key not in duplicates]
+        samples = [s for s in self.samples(settings) if s.key not in duplicates]
 
         # A network that was tuned on someone cannot be tested on them, even as a stranger.
         seen = []

@@ -16,7 +16,7 @@ from osrank.core.parts import Part, explained, named_file, plain, target_modules
 from osrank.core.schema import GeneralSettings
 from osrank.datasets import Reader
 from osrank.deciders import Decider
-from osrank.deciders.decider import copy_conditions
+from osrank.deciders.decider import copies_to_enrol, copy_conditions
 from osrank.matchers import Matcher
 from osrank.protocols import Protocol
 from osrank.results.records import CODE, LABELS, PlannedCell
@@ -103,8 +103,7 @@ class RunSettings(GeneralSettings):
     def copies(self) -> dict[str, Condition]:
         """The conditions under which the gallery may be enrolled again, by name."""
         wanted = [name for decider in self.deciders.values() for name in decider.scorer.copies]
-        others = [name for name in dict.fromkeys(wanted) if name not in self.adapted.conditions]
-        return copy_conditions([*self.adapted.conditions, *others], self.options)
+        return copies_to_enrol(self, dict.fromkeys(wanted), self.options)
 
     @property
     def tuning_conditions(self) -> list[Condition]:

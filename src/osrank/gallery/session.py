@@ -18,7 +18,7 @@ from osrank.core.parts import explained
 from osrank.core.records import Dataset
 from osrank.core.schema import DeciderSettings
 from osrank.deciders import Calibrated, Circumstances, Decider, FitData, Scorer, TargetFpir
-from osrank.deciders.decider import copy_conditions
+from osrank.deciders.decider import copies_to_enrol
 from osrank.deciders.vetting import Vetting
 from osrank.embedding import Embedder, FacePolicy
 from osrank.embedding.embedder import image_seed
@@ -67,9 +67,7 @@ class RememberedDeciders:
 
     def copies(self) -> dict[str, Condition]:
         """The conditions under which every image is embedded again."""
-        usual = self.settings.adapted.conditions
-        others = [name for name in self.decider().scorer.copies if name not in usual]
-        return copy_conditions([*usual, *others], self.options)
+        return copies_to_enrol(self.settings, self.decider().scorer.copies, self.options)
 
 
 class GallerySession:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby
 from typing import TypeVar
 
@@ -93,6 +94,11 @@ class Trial:
         mated = np.array([probe.subject in known for probe in probes])
         count = len(probes)
         return cls(gallery, probes, np.arange(count), mated, np.ones(count, bool), name, pooled)
+
+    @cached_property
+    def has_face(self) -> Mask:
+        """Which searches can be made."""
+        return np.array([bool(probe.samples) for probe in self.probes])[self.probe]
 
     @property
     def held_out(self) -> set[str]:
