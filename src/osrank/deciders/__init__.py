@@ -14,6 +14,7 @@ from osrank.deciders.contract import (
     TrainingSearches,
 )
 from osrank.deciders.decider import Decider
+from osrank.deciders.pooling import PooledProbes, Pooling
 from osrank.deciders.rank_classifier import RankClassifier
 from osrank.deciders.thresholds import BestAccuracy, EvenOdds, FalseMatchRate, Fixed
 
@@ -33,6 +34,8 @@ __all__ = [
     "MaxScore",
     "Nac",
     "NearestCentre",
+    "PooledProbes",
+    "Pooling",
     "Prototype",
     "RankClassifier",
     "Scorer",

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 import numpy.typing as npt
 
-from osrank.core.arrays import Floats, Ints, Mask
+from osrank.core.arrays import Floats, Ints, Mask, unit
 from osrank.core.records import ORIGINAL
 from osrank.deciders.contract import (
     Decisions,
@@ -31,6 +31,14 @@ from osrank.deciders.impostors import (
     group_numbers,
     usable_images,
 )
+from osrank.deciders.pooling import (
+    WIDENING,
+    PooledProbes,
+    StrangerRise,
+    as_average_frames,
+    gain_of,
+    gains,
+)
 from osrank.deciders.quality_gate import QualityGate
 from osrank.deciders.vetting import OBJECTIONS, Vetting
 from osrank.search import NOBODY, BlindSearches, Enrolled, Searches
@@ -39,8 +47,10 @@ from osrank.search.neighbours import Hits
 TOO_FEW = "too few faces calibrate the gallery for this false-match rate"
 UNRECOGNISABLE = "the face is far outside the calibrated conditions"
 UNCLEAR = "the likeness is neither clearly high nor clearly low, and the gallery is small"
+DIVIDED = "no one person is in most of the frames"
 LOWEST_EXTRAPOLATED = 0.01  # the strictest target that a small gallery decides clear cases for
 FEWEST_IN_GROUP = 20  # faces; a smaller group has only the whole gallery's threshold
+MOST_POOLED = 500  # subjects whose photos are searched together, to see how strangers' scores rise
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +98,7 @@ class TargetFpir(ThresholdRule):
         )
         calibrated.trials = _Trials(**substate("trials", state))
         calibrated.gate = QualityGate(**substate("gate", state))
+        calibrated.rise = StrangerRise(float(state["rise"]))
         return calibrated
 
 
@@ -97,6 +108,7 @@ class Calibrated(FittedDecider):
 
     A search must pass the threshold of its likely condition, both among all those strangers and
     among those of its top candidate's group. Photos and names that the vetting doubts take no part.
+    `PooledProbes` must pass the thresholds of a stricter rate, the more so the more they gain.
     """
 
     scorer: Scorer
@@ -107,6 +119,7 @@ class Calibrated(FittedDecider):
     fitted: Mask  # the subjects whom it was fitted on
     trials: _Trials = field(init=False)
     gate: QualityGate = field(init=False)
+    rise: StrangerRise = field(init=False)
 
     def calibrate(self, data: FitData) -> None:
         """Make the calibration searches, with the pseudo-impostors that `data` allows."""
@@ -127,6 +140,19 @@ class Calibrated(FittedDecider):
         )
         views = [faces.vectors[faces.condition == each] for each in range(len(conditions))]
         self.gate = QualityGate.beyond(views, data.unrecognisable)
+        clean = faces.condition == 0
+        self.rise = self._rise(data.gallery, usable, faces.true_subject[clean], hits.score[clean])
+
+    def _rise(self, trusted: Enrolled, usable: Mask, own: Ints, scores: Floats) -> StrangerRise:
+        """`scores` are of single photos of the subjects `own`, who now pool all of theirs."""
+        several = np.flatnonzero(np.bincount(trusted.subject_of[usable]) > 1)
+        several = np.intersect1d(several, own)
+        if not len(several):
+            return StrangerRise.measured(scores[:0], scores[:0], scores[:0])
+        subjects = several[:: -(-len(several) // MOST_POOLED)]
+        means = trusted.means_without(subjects, ~usable)
+        pooled, _ = self._search(Searches.non_mated(self.gallery, unit(means), subjects))
+        return StrangerRise.measured(scores[np.isin(own, subjects)], pooled.score, gain_of(means))
 
     @property
     def portable(self) -> bool:
@@ -154,7 +180,7 @@ class Calibrated(FittedDecider):
         fpir = self.fpir if fpir is None else fpir
         (hits, searched), likely = self._search(searches), self._likely(searches)
         groups, share = self.groups[hits.subject], self._lowest_rates()[likely]
-        too_few = share > fpir
+        too_few, gain, averaged = share > fpir, gains(searches), as_average_frames(searches)
         threshold = np.full(len(share), -np.inf)
         # A subject's threshold goes by all their images, or one that is set aside would add a
         # method, and so cost everyone a share of the false matches.
@@ -162,13 +188,15 @@ class Calibrated(FittedDecider):
         for condition, group, method in set(zip(likely, groups, usual, strict=True)):
             here = (likely == condition) & (groups == group) & (usual == method)
             for strangers in self._strangers(condition, group, method):
-                threshold[here] = np.maximum(threshold[here], strangers.threshold(fpir))
-                share[here] = np.maximum(share[here], strangers.share(hits.score[here]))
+                limits, shares = self._judged(strangers, fpir, hits.score[here], gain[here])
+                threshold[here] = np.maximum(threshold[here], limits)
+                share[here] = np.maximum(share[here], shares)
 
         doubt = np.where(too_few, TOO_FEW, "").astype(object)
         extrapolated = too_few & self.can_extrapolate(fpir)
         if extrapolated.any():
             cosine, _ = self.vetting.mean_cosines(searches, hits.subject)
+            cosine = cosine / (1 + WIDENING * gain)  # what it is worth in a single photo
             stranger, match = self.vetting.levels.clear_limits(fpir, len(self.groups))
             threshold[extrapolated] = np.where(cosine >= match, -np.inf, np.inf)[extrapolated]
             unclear = (stranger <= cosine) & (cosine < match)
@@ -176,10 +204,13 @@ class Calibrated(FittedDecider):
 
         passing = np.flatnonzero((hits.score >= threshold) & (doubt == ""))
         objections = self.vetting.objections(
-            searches.select(passing), hits.subject[passing], likely[passing] > 0
+            averaged.select(passing), hits.subject[passing], likely[passing] > 0
         )
         doubt[passing] = np.array(OBJECTIONS)[objections]
-        rejected = self.gate.rejects(searches.probes.vectors)[searches.probe]
+        if isinstance(searches.probes, PooledProbes):  # they may yet all resemble one subject
+            named = (hits.score >= threshold) & (doubt == "")
+            doubt[searches.probes.divided[searches.probe] & ~named] = DIVIDED
+        rejected = self.gate.rejects(averaged.probes.vectors)[searches.probe]
         doubt[rejected] = UNRECOGNISABLE
         return Decisions(
             *self._as_published(searches, hits, np.where(doubt == "", threshold, np.nan)),
@@ -224,6 +255,7 @@ class Calibrated(FittedDecider):
             "fpir": np.array(self.fpir),
             "extrapolates": np.array(self.extrapolates),
             "fitted": self.fitted,
+            "rise": np.array(self.rise.shift),
             **prefixed("vetting", self.vetting.state()),
             **prefixed("trials", asdict(self.trials)),
             **prefixed("gate", asdict(self.gate)),
@@ -274,6 +306,16 @@ class Calibrated(FittedDecider):
         )
         lowered, raised = np.minimum(threshold, shown.score), np.nextafter(shown.score, np.inf)
         return shown, np.where(accepted, lowered, np.maximum(threshold, raised))
+
+    def _judged(
+        self, strangers: StrangerScores | StrangerLogOdds, fpir: float, scores: Floats, gain: Floats
+    ) -> tuple[Floats, Floats]:
+        """Each search's threshold, and the share of strangers with its gain who score as high."""
+        limits, shares = np.full(len(scores), strangers.threshold(fpir)), strangers.share(scores)
+        for row in np.flatnonzero(gain):
+            limits[row] = strangers.threshold(self.rise.rate_for_singles(fpir, gain[row]))
+            shares[row] = self.rise.rate_for_sets(shares[row], gain[row])
+        return limits, shares
 
     def _likely(self, searches: Searches) -> Ints:
         return self.scorer.likely(searches.probes.vectors)[searches.probe]

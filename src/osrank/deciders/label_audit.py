@@ -48,8 +48,9 @@ class LabelAudit:
         odd = (own < levels.between(ALIKE)) & levels.separable
         split = np.unique(gallery.subject_of[odd])
         person = np.zeros(len(own), np.int64)  # tells apart the people under one name
-        for images in map(gallery.images_of, split):
-            person[images] = _people(gallery.vectors[images], levels)
+        with one_blas_thread():
+            for images in map(gallery.images_of, split):
+                person[images] = people_in(gallery.vectors[images], levels)
         minor = _outside_majority(gallery, split, person, np.ones(len(own), bool))
 
         asked = np.flatnonzero((odd | minor) & checked[gallery.subject_of])
@@ -103,16 +104,17 @@ def _nearest(gallery: Enrolled, vectors: Vectors, means: Vectors, own: Ints) -> 
     return found.best_impostor, found.impostor_scores[:, 0]
 
 
-@one_blas_thread()
-def _people(vectors: Vectors, levels: SimilarityLevels) -> Ints:
-    """Numbers one subject's photos by the person in them, by average linkage from a sample."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-
+def people_in(vectors: Vectors, levels: SimilarityLevels) -> Ints:
+    """Numbers photos by the person in them, by average linkage from a sample."""
     sample = vectors[:: -(-len(vectors) // CLUSTERED_AT_ONCE)]
     # A weak matcher's genuine scores reach lower, and must not be taken for two people.
     apart = min(levels.between(APART), levels.genuine - 3 * levels.genuine_spread)
     distances = np.maximum(1 - sample @ sample.T, 0)[np.triu_indices(len(sample), 1)]
-    people: Ints = fcluster(linkage(distances, "average"), 1 - apart, "distance")
+    people = np.ones(len(sample), np.int64)
+    if (distances > 1 - apart).any():
+        from scipy.cluster.hierarchy import fcluster, linkage
+
+        people = fcluster(linkage(distances, "average"), 1 - apart, "distance")
     if len(sample) == len(vectors):
         return people
     scores = vectors @ sample.T

@@ -18,7 +18,8 @@ from osrank.deciders.image_quality import (
     subject_damage,
 )
 from osrank.deciders.impostors import faces_wanted, occurrence, sample_subjects
-from osrank.deciders.label_audit import LabelAudit, find_enrolled
+from osrank.deciders.label_audit import APART, LabelAudit, find_enrolled
+from osrank.deciders.pooling import PooledProbes
 from osrank.deciders.similarity_levels import SimilarityLevels
 from osrank.search import NOBODY, Searches
 
@@ -31,7 +32,8 @@ FLOOR, FLOOR_SPREADS = 0.35, 4.6
 POOR_MATCH = "the likeness may come from damage in both this photo and the enrolled ones"
 UNREADABLE_SUBJECT = "the nearest subject has no photo that the matcher can read"
 DOUBTFUL_NAME = "the nearest subject's name is in doubt; 'osrank gallery check' says why"
-OBJECTIONS = ("", UNREADABLE_SUBJECT, DOUBTFUL_NAME, POOR_MATCH)
+FEW_FRAMES = "too few of the frames resemble the nearest subject; they may show several people"
+OBJECTIONS = ("", UNREADABLE_SUBJECT, DOUBTFUL_NAME, POOR_MATCH, FEW_FRAMES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,13 +111,24 @@ class Vetting:
         poor, too_low = np.flatnonzero((damage > POOR) | distorted), np.zeros(len(subject), bool)
         cosine, length = self.mean_cosines(searches.select(poor), subject[poor])
         too_low[poor] = cosine < floors[poor] * length
-        return np.select([unreadable, np.isin(subject, self.labels.nameless), too_low], [1, 2, 3])
+        few = np.zeros(len(subject), bool)
+        if isinstance(probes, PooledProbes):  # one frame of an enrolled person can carry a set
+            means = self.trusted_means(searches, subject)
+            few = ~probes.mostly_resemble(searches.probe, means, levels.between(APART))
+        nameless = np.isin(subject, self.labels.nameless)
+        return np.select([unreadable, nameless, too_low, few], [1, 2, 3, 4])
 
     def mean_cosines(self, searches: Searches, subject: Ints) -> tuple[Floats, Floats]:
         """Each probe's mean cosine with a subject's trusted images, and their mean's length."""
+        means = self.trusted_means(searches, subject)
+        vectors = searches.probes.vectors[searches.probe]
+        return np.einsum("nd,nd->n", vectors, means), np.linalg.norm(means, axis=1)
+
+    def trusted_means(self, searches: Searches, subject: Ints) -> Vectors:
+        """The mean of each `subject`'s trusted images, less the probe if that is one of them."""
         gallery, probes = searches.gallery, searches.probes
         if not len(subject):  # which spares a large gallery a pass over its images
-            return np.zeros(0), np.zeros(0)
+            return gallery.vectors[:0]
         kept, vectors = gallery.kept_without(self.set_aside), probes.vectors[searches.probe]
         subjects, place = np.unique(subject, return_inverse=True)
         means = gallery.means_without(subjects, ~kept)[place]
@@ -123,7 +136,7 @@ class Vetting:
             size = np.bincount(gallery.subject_of[kept])[subject, None]
             own = (probes.true_subject[searches.probe] == subject)[:, None]
             means = (size * means - own * vectors) / (size - own)
-        return np.einsum("nd,nd->n", vectors, means), np.linalg.norm(means, axis=1)
+        return means
 
     def state(self) -> State:
         state: State = {}
