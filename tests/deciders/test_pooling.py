@@ -14,7 +14,7 @@ from osrank.deciders.calibration import DIVIDED
 from osrank.deciders.pooling import CAUTIOUS_SHIFT, StrangerRise
 from osrank.deciders.vetting import FEW_FRAMES
 from osrank.search import Enrolled, Searches
-from tests.deciders.worlds import calibrated, through_a_file
+from tests.deciders.worlds import World, calibrated, through_a_file
 
 WIDTH, TRAITS = 128, 56
 
@@ -64,11 +64,17 @@ def test_the_rate_holds_for_sets_where_a_single_photos_threshold_breaks_it(name,
     assert allowed_for < 0.03 < 0.04 < ignored
 
 
-def test_pooling_finds_mates_whom_single_frames_miss(crowd):
-    decider, frames = calibrated("adapted", crowd.gallery), crowd.frames(crowd.enrolled, 8, 1.6)
-    one, all_ = (decider.decide(crowd.searches(each)) for each in (frames[:, :1], frames))
-    assert one.accepted.mean() < 0.9
-    assert (all_.accepted & (all_.hits.subject == np.arange(200))).mean() > 0.95
+def test_pooling_finds_blurred_mates_whom_single_frames_miss():
+    world = World()
+    gallery = world.enrol([4] * 200)
+    decider, pooling = calibrated("adapted", gallery), Pooling.of(gallery, np.ones(200, bool))
+    missed = []
+    for size in (1, 6):
+        frames = world.photos(world.people.repeat(size, axis=0))["blur"]
+        probes = pooling.probes(gallery, frames, [size] * 200, np.arange(200))
+        made = decider.decide(Searches(probes, np.arange(200), np.ones(200, bool)))
+        missed.append(np.mean(~made.accepted | (made.hits.mate_rank > 1)))
+    assert missed[1] < missed[0] / 2, missed
 
 
 def test_copies_of_a_frame_are_decided_as_that_frame(crowd):
