@@ -152,6 +152,7 @@ class NumberedImage:
 
 class FreeMatcher:
     info = MatcherInfo("free", "free")
+    precision = "float32"
 
     def build(self) -> None:
         pass

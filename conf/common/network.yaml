@@ -4,3 +4,4 @@ defaults:
   - _self_
 
 mirror: false # average the outputs for each crop and its mirror image
+precision: auto # the fastest that agrees with float32 on this processor; or float32

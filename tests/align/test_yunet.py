@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from osrank.align import Box, Yunet, central, largest, yunet
-from osrank.align.geometry import roll
+from osrank.align.geometry import View, roll
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import file_digest
 from osrank.files.images import decode_image
@@ -165,6 +165,17 @@ def test_an_upright_photo_is_scanned_about_once(aligner, photos, monkeypatch):
     for image, _ in photos:
         central_face(aligner, image)
     assert sum(pixels) < 1.3 * sum(image.size for image, _ in photos)
+
+
+@pytest.mark.parametrize("size", [(250, 250), (129, 128), (333, 640), (640, 31)])
+def test_a_scan_gives_what_opencv_gives(weights, photos, size):
+    ours = yunet.Detector(weights, 0.6)
+    opencv = cv2.FaceDetectorYN.create(str(weights), "", size, 0.15)
+    for image, _ in photos[:8]:
+        image = cv2.resize(image, size)
+        rows = opencv.detect(image[..., ::-1].copy())[1]
+        got = [(*face.box, *face.landmarks, face.score) for face in ours.scan(View.of(image, 1))]
+        np.testing.assert_allclose(got, [] if rows is None else rows, atol=1e-3)
 
 
 def test_saved_galleries_keep_their_fingerprint(aligner):

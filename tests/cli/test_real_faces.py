@@ -93,6 +93,19 @@ def addresses_contacted(command, folder):
     return re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"(.+?)"', (folder / "trace").read_text())
 
 
+def test_the_runtimes_first_use_leaves_no_trace(tmp_path, shared, empty_cache, monkeypatch):
+    """OpenVINO's telemetry would make an identity in the home folder, and holds back in CI."""
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    for name in ("CI", "TF_BUILD", "JENKINS_URL", "DO_NOT_TRACK", "ORT_DISABLE_TELEMETRY"):
+        monkeypatch.delenv(name, raising=False)
+    model = str(shared / "models/mobilefacenet_ms1m.onnx")
+    script = f"from osrank.matchers import Onnx; Onnx(weights={model!r}).load('cpu').check()"
+    assert addresses_contacted([sys.executable, "-c", script], tmp_path) == []
+    assert list(empty_cache.glob("models/compiled-*"))
+    assert not list(home.iterdir())
+
+
 def test_no_command_opens_a_connection(tmp_path, few_photos, photo_settings, empty_cache):
     control = f"import socket; socket.socket().connect_ex(('127.0.0.1', {free_port()}))"
     assert addresses_contacted([sys.executable, "-c", control], tmp_path) == ["127.0.0.1"]

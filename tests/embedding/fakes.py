@@ -23,6 +23,8 @@ from osrank.matchers import MatcherInfo
 class Thumbnails:
     """Its vector is the crop at 8 x 8."""
 
+    precision = "float32"
+
     def __init__(self, delay=0.0, fingerprint="thumbnails", **info):
         self.info = MatcherInfo("thumbnails", fingerprint, **info)
         self.delay, self.batches = delay, []

@@ -59,7 +59,7 @@ def flat(pixels, mean=127.5, std=127.5):
 
 
 def embed(path, crops, **settings):
-    return Onnx(weights=path, **settings).load("cpu").embed(crops)
+    return Onnx(weights=path, precision="float32", **settings).load("cpu").embed(crops)
 
 
 @pytest.fixture
@@ -188,7 +188,8 @@ def test_mirror_averages_raw_outputs(path, small):
 
 def test_sface_takes_unscaled_rgb(path, crops):
     matrix = linear_model(path, (1, 3, 112, 112))
-    assert_close(Sface(weights=path).load("cpu").embed(crops), flat(crops, 0, 1) @ matrix)
+    sface = Sface(weights=path, precision="float32")
+    assert_close(sface.load("cpu").embed(crops), flat(crops, 0, 1) @ matrix)
 
 
 @pytest.mark.parametrize("batch", [1, 3, 7])
@@ -271,6 +272,8 @@ from osrank.matchers.settings import Onnx
 matcher = Onnx(weights={str(mobile_onnx.weights)!r}).load("cpu")
 assert ("onnx" in sys.modules) == ("onnxruntime" in sys.modules) == (sys.argv[1] == "first")
 matcher.check()
+assert ("onnxruntime" in sys.modules) == (sys.argv[1] == "first")
+assert "openvino" in sys.modules and "openvino_telemetry" not in sys.modules
 assert "torch" not in sys.modules
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 """

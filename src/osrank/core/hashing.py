@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 SOURCE = Path(__file__).resolve().parents[1]
 
 # The libraries whose versions can change a number. Some come in several builds.
-_PIXELS = r"numpy|scipy|torch|pillow.*|opencv.*|onnx.*|albu(mentations|core)"
+_PIXELS = r"numpy|scipy|torch|pillow.*|opencv.*|openvino|onnx.*|albu(mentations|core)"
 _TRAINING = r"(pytorch.)?lightning|torchmetrics"
 _FIRST_SEEN: dict[str, str] = {}  # by outside package
 

@@ -48,9 +48,18 @@ class CachedPhotos(VectorSource):
         self.matcher = info = embedder.network.info
         warn_of_crop_mismatch(info, aligner.style)
         self._locator = Locator(aligner)
-        # A GPU rounds differently, so its vectors are kept apart.
-        parts = info.fingerprint, info.code, aligner.fingerprint, embedder.device
-        self._store = CacheFile(f"vectors-{digest(*parts, code_digest(*_CODE))[:20]}")
+
+    @property
+    def precision(self) -> str:
+        return self._embedder.network.precision
+
+    @cached_property
+    def _store(self) -> CacheFile:
+        """Each device and precision rounds in its own way, so their vectors are kept apart."""
+        info, embedder = self.matcher, self._embedder
+        parts = info.fingerprint, info.code, embedder.aligner.fingerprint
+        name = digest(*parts, embedder.device, self.precision, code_digest(*_CODE))
+        return CacheFile(f"vectors-{name[:20]}")
 
     def check(self) -> None:
         self._embedder.check()

@@ -21,6 +21,7 @@ from osrank.core.parts import IN_CONF, Adopted, Part
 from osrank.core.records import Holding
 from osrank.matchers.deltas import Delta, open_delta
 from osrank.matchers.network import Crop, Engine, MatcherInfo, Network, Preprocessing, one_at_a_time
+from osrank.matchers.precision import Precision
 from osrank.matchers.weights import Weights
 
 if TYPE_CHECKING:
@@ -83,6 +84,7 @@ class WeightedMatcher(Matcher):
     style_width: ClassVar[int] = 0  # CAFace: columns that follow each vector
 
     mirror: bool = IN_CONF
+    precision: Precision = IN_CONF
 
     @abstractmethod
     def find_weights(self) -> Weights: ...
@@ -125,7 +127,7 @@ class WeightedMatcher(Matcher):
             )
             return self.engine(weights, delta, device)
 
-        return Network(info, build, self.mirror)
+        return Network(info, build, self.mirror, asked=(self.precision, device))
 
 
 class TorchMatcher(WeightedMatcher):

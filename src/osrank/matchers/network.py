@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, Literal
 
 import cv2
@@ -19,6 +19,8 @@ import numpy as np
 from osrank.core.arrays import Pixels, Vectors, unit
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import thread_budget
+from osrank.core.hashing import code_digest
+from osrank.files.notes import noted
 
 GPU_BATCH = 64
 
@@ -72,12 +74,13 @@ class MatcherInfo:
 
 @dataclass(frozen=True)
 class Engine:
-    """A network that is ready to run, in ONNX Runtime or PyTorch."""
+    """A network that is ready to run, in any runtime."""
 
     preprocessing: Callable[[Pixels], Any]
     forward: Forward  # from preprocessed crops to raw vectors
     batch: int = 1  # the most crops that `forward` is given at once
     fuse: Forward | None = None
+    precision: str = "float32"
 
 
 def one_at_a_time(forward: Forward) -> Forward:
@@ -105,13 +108,30 @@ class Network:
     """A loaded matcher, which turns face crops into vectors. It is built on first use."""
 
     def __init__(
-        self, info: MatcherInfo, build: Callable[[], Engine], mirror: bool = False
+        self,
+        info: MatcherInfo,
+        build: Callable[[], Engine],
+        mirror: bool = False,
+        asked: object = None,
     ) -> None:
-        self.info = info
+        """`asked` holds the settings that choose its precision, if there is a choice."""
+        self.info, self._asked = info, asked
         self._build = build
         self._mirror = mirror
         self._lock = threading.Lock()
         self._built: Engine | None = None
+
+    @cached_property
+    def precision(self) -> str:
+        """What it computes in on this machine. Only the first use of a matcher builds it to see."""
+        if not self._asked:
+            return "float32"
+        from osrank.files.compiled import processor
+
+        key = [self.info.fingerprint, self.info.code, self._asked, processor()]
+        return str(
+            noted("precision", [key, code_digest("matchers")], lambda: self.build().precision)
+        )
 
     def check(self) -> None:
         """Build the network and try it, so that bad weights fail before any long work."""

@@ -5,17 +5,13 @@ scaling. The right one leaves the picture in a range that networks are trained o
 would not tell: a `Mul` may rescale by 255/256, and a `Div` may follow a `Cast` and a `Transpose`.
 """
 
-import json
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from osrank.core.errors import OsrankError
-from osrank.core.hardware import cache_folder
-from osrank.files.atomic import write_atomically
+from osrank.files.notes import noted
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -40,17 +36,10 @@ _VERSION = 1  # raise it when the same file comes to give another scaling
 @cache
 def graph_scaling(path: Path, sha256: str) -> Scaling:
     """The scaling that suits the graph. It is cached, as importing `onnx` takes half a second."""
-    note = cache_folder() / f"onnx-scaling-{_VERSION}-{sha256[:32]}.json"
-    with suppress(OSError, ValueError, TypeError):
-        return Scaling(*map(float, json.loads(note.read_bytes())))
     try:
-        scaling = _read_scaling(path)
+        return Scaling(*noted("scaling", [_VERSION, sha256], lambda: _read_scaling(path)))
     except Exception:  # a damaged model fails in many ways, and is named when it is opened to run
         return INSIGHTFACE
-    with suppress(OSError, OsrankError):  # a read-only cache costs only time
-        note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(note, json.dumps(scaling), private=True)
-    return scaling
 
 
 def _read_scaling(path: Path) -> Scaling:

@@ -26,6 +26,7 @@ from osrank.matchers.weights import (
     Release,
     Weights,
     cvlface_order,
+    digests_beside,
     expect_layout,
     weights_digest,
 )
@@ -78,10 +79,7 @@ class Released(WeightedMatcher):
         else:
             path, training_set = self.download()
         sha256 = weights_digest(path, f"it should be {self.source}")
-        # A large ONNX export keeps its tensors beside the model, in NAME.data or NAME_data.
-        beside = (path.with_name(path.name + end) for end in (".data", "_data"))
-        extra = [weights_digest(each) for each in beside if each.exists()]
-        return Weights(path, sha256, self.preprocessing, training_set, extra=extra)
+        return Weights(path, sha256, self.preprocessing, training_set, extra=digests_beside(path))
 
     def download(self) -> tuple[Path, str]:
         """The weights from the hub, and what they were trained on."""
@@ -97,7 +95,7 @@ class _InOnnxRuntime(Released):
     def engine(self, weights: Weights, delta: Delta | None, device: Device) -> Engine:
         from osrank.matchers.onnx_engine import build_onnx
 
-        return build_onnx(weights.path, weights.preprocessing, device)
+        return build_onnx(weights.path, weights.preprocessing, device, precision=self.precision)
 
 
 class Onnx(_InOnnxRuntime):

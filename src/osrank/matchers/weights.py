@@ -150,6 +150,12 @@ def weights_digest(path: Path, advice: str = "put the file back") -> str:
     return remembered(file_digest, path, "matcher.weights", advice)
 
 
+def digests_beside(path: Path) -> list[str]:
+    """A large ONNX export keeps its tensors beside the model, in NAME.data or NAME_data."""
+    beside = (path.with_name(path.name + end) for end in (".data", "_data"))
+    return [weights_digest(each) for each in beside if each.exists()]
+
+
 def remembered(read: Callable[[Path], T], path: Path, setting: str, advice: str) -> T:
     """`read(path)`, done once in a process for as long as the file's size and time stay."""
     try:

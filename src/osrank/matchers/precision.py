@@ -1,0 +1,67 @@
+"""Whether a faster way to run a network may stand in for float32."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from osrank.core.arrays import Pixels, Vectors
+from osrank.core.hashing import generator
+from osrank.matchers.network import Engine
+
+log = logging.getLogger(__name__)
+
+Precision = Literal["auto", "float32"]
+
+LEAST_COSINE = 0.999
+# An error of this share of a vector's length gives that cosine at worst, and bounds its length too.
+_GREATEST_ERROR = (1 - LEAST_COSINE**2) ** 0.5
+
+
+def precisions(choice: Precision) -> list[str]:
+    """Those to try on this processor, the fastest first."""
+    from osrank.files.compiled import has_bfloat16
+
+    return ["bfloat16", "float32"] if choice == "auto" and has_bfloat16() else ["float32"]
+
+
+def first_safe(reference: Engine, candidates: Mapping[str, Callable[[], Engine]]) -> str | None:
+    """The first candidate that runs, and gives the reference's vectors on every test picture."""
+    wanted = _vectors(reference)
+    for name, build in candidates.items():
+        try:
+            errors = np.linalg.norm(_vectors(build()) - wanted, axis=1)
+        except Exception as error:  # a runtime that lacks an operator fails in its own way
+            log.info("The matcher cannot run fast in %s: %s", name, " ".join(str(error).split()))
+            continue
+        if (errors <= _GREATEST_ERROR * np.linalg.norm(wanted, axis=1)).all():
+            return name
+        log.info("The matcher's fast path in %s is too inexact, and is not used", name)
+    return None
+
+
+def _vectors(engine: Engine) -> Vectors:
+    return np.concatenate([engine.forward(engine.preprocessing(one[None])) for one in _pictures()])
+
+
+def _pictures() -> Pixels:
+    """Drawn heads on mottled grounds, from dark to bright and from sharp to blurred."""
+    random, pictures = generator("precision"), []
+    for light, blur in zip((1, 0.4, 1.2, 0.8, 1, 0.6), (0.5, 0.8, 1, 1.5, 3, 0.5), strict=True):
+        picture = cv2.resize(random.uniform(0, 255, (6, 6, 3)), (112, 112))
+        skin = np.array([225, 175, 150]) * random.uniform(0.5, 1)
+        for x, y, width, height, shade in (
+            (56, 40, 48, 48, 0.2),  # hair
+            (56, 62, 40, 52, 1),
+            *((x, 42, 10, 2, 0.35) for x in (38, 74)),  # brows
+            *((x, 52, 7, 3, 0.25) for x in (38, 74)),
+            (56, 74, 8, 3, 0.7),
+            (56, 92, 15, 4, 0.55),
+        ):
+            axes = np.rint(np.multiply((width, height), random.uniform(0.85, 1.15, 2))).astype(int)
+            cv2.ellipse(picture, (x, y), axes.tolist(), 0, 0, 360, (shade * skin).tolist(), -1)
+        grainy = picture + random.normal(0, 8, picture.shape)
+        pictures.append(light * cv2.GaussianBlur(grainy, (0, 0), blur))
+    return np.asarray(np.clip(pictures, 0, 255), np.uint8)
