@@ -84,6 +84,27 @@ def nearest_subjects(
     return found
 
 
+def nearest_others(
+    references: Vectors, subject_of: Ints, chosen: Ints, absent: Ints, k: int, device: Device
+) -> Vectors:
+    """Each `chosen` reference's k best cosines with other subjects', apart from an `absent` one's.
+
+    They are in no order, and -inf where there are too few. `subject_of` never decreases.
+    """
+    k, barred = min(k, len(references)), np.column_stack([subject_of[chosen], absent])
+    firsts, ends = (np.searchsorted(subject_of, barred, side) for side in ("left", "right"))
+    found = np.empty((len(chosen), k), np.float32)
+
+    def visit(first: int, scores: Vectors) -> None:
+        for at, row in enumerate(scores, start=first):
+            row[firsts[at, 0] : ends[at, 0]] = row[firsts[at, 1] : ends[at, 1]] = -np.inf
+        scores.partition(-k, axis=1)
+        found[first : first + len(scores)] = scores[:, -k:]
+
+    scan(references[chosen], references, visit, device)
+    return found
+
+
 def nac(top_scores: Floats) -> Floats:
     """The best subject's share of a softmax over the k best cosines; at k = 1, the cosine."""
     if top_scores.shape[1] == 1:

@@ -11,7 +11,7 @@ from osrank.core.arrays import Floats, Ints, Mask, Vectors
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import generator
 from osrank.search.enrolled import NOBODY, Enrolled
-from osrank.search.neighbours import Hits, Neighbours, nearest_subjects
+from osrank.search.neighbours import Hits, Neighbours, nearest_others, nearest_subjects
 from osrank.search.ranks import ImageRanks, rank_images
 
 
@@ -146,6 +146,14 @@ class BlindSearches:
         if without_probe and probes.left_out is not None:
             found.true_score[:] = np.vecdot(queries, without_probe(probes.left_out))
         return self.__matches(found)
+
+    def cohort(self, references: Vectors, subject_of: Ints, chosen: Ints, k: int) -> Vectors:
+        """(searches, k): the best cosines of each search's `chosen` reference with those of the
+        other subjects in that search's gallery; in no order, and -inf if there are too few.
+        """
+        searches = self.__searches
+        absent = np.where(searches.mated, NOBODY, searches.probes.true_subject[searches.probe])
+        return nearest_others(references, subject_of, chosen, absent, k, self.gallery.device)
 
     def __matches(self, found: Neighbours) -> Matches:
         probe, mated = self.__searches.probe, self.__searches.mated
