@@ -119,7 +119,7 @@ def test_one_more_photo_embeds_no_other_again_and_no_cache_is_written(
     for _ in range(2):
         real.enrol(cast[2][1], subject="new", face="central", keep_crops=learnt_from)
         assert len(embedded) == len(real.info().conditions) + learnt_from * FACES * (1 + KINDS)
-    assert not empty_cache.exists()
+    assert {path.name for path in empty_cache.glob("*")} <= {"models"}  # and so no vectors
 
 
 def test_crops_are_optional_and_erased_with_their_subject(real, cast):
@@ -212,5 +212,5 @@ def test_a_cold_search_imports_no_heavy_library(real, cast):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     heavy = {"torch", "lightning", "torchmetrics", "mlflow", "albumentations", "hydra", "pandas"}
     assert cast[0][0] in done.stdout
-    assert "onnxruntime" in done.stderr.split()
+    assert "openvino" in done.stderr.split()
     assert not heavy & set(done.stderr.split())

@@ -68,7 +68,7 @@ def assert_answers_as_recorded(gallery, probes, recorded):
     assert [answer.probe for answer in answers] == list(recorded)
     for answer in answers:
         for found, then in zip(answer.candidates, recorded[answer.probe], strict=True):
-            assert found.score == pytest.approx(then["score"], abs=3e-4)
+            assert found.score == pytest.approx(then["score"], abs=3e-3)  # bfloat16
             assert list(found.other_ranks) == then["other_ranks"]
             for field in ("subject", "image", "image_id", "rank"):
                 assert getattr(found, field) == then[field]

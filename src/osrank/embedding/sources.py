@@ -39,6 +39,11 @@ class VectorSource(ABC):
 
     matcher: MatcherInfo
 
+    @property
+    def precision(self) -> str:
+        """What the matcher computes in; empty if osrank runs no network."""
+        return ""
+
     @abstractmethod
     def supports(self, condition: Condition) -> bool:
         """Whether `vectors` can give this condition, at this very strength."""

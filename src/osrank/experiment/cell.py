@@ -84,6 +84,7 @@ class Cell:
             provenance={
                 **versions(),
                 "device": self.device,
+                "precision": self.inputs.source(settings).precision,
                 "matcher_sha256": matcher.weights_sha256,
                 "channel_order": matcher.channel_order,
                 "own_training_set": str(own_data).lower(),

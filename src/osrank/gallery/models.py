@@ -220,6 +220,6 @@ def _difference(spec: EmbedderSpec, matcher: Matcher, info: MatcherInfo) -> str:
     changes = [
         f"{name} is {value}, not {spec.matcher.get(name)}"
         for name, value in matcher.settings().items()
-        if value != spec.matcher.get(name) and name not in ("name", "weights")
+        if value != spec.matcher.get(name) and name not in ("name", "weights", "precision")
     ]
     return ", ".join(changes) or "a file that it reads, or osrank's use of it, has changed"
