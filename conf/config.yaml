@@ -34,6 +34,12 @@ weights:
   sface: null
   onnx: null
 
+# Where each dataset lies, for a sweep that covers several: multirun=evidence.
+paths:
+  lfw: null # null downloads it
+  lfw_gender: ??? # a table of subject and group
+  cfp: ???
+
 false_match_rate: 0.0001 # over single pairs; sets max_score, fusion and caface as in Bhatta et al.
 
 mlp:
@@ -44,6 +50,7 @@ mlp:
   learning_rate: 0.001
   batch_size: 32
   epochs: 20
+  steps: null # train on past `epochs` until it has taken this many steps
   folds: 10
   subsamples: 16 # averaged for a subject with more images than the largest classifier takes
 

@@ -7,3 +7,4 @@ _target_: osrank.datasets.Folders
 root: ???
 name: null # what results call this dataset; null is the name of this file
 subject_from: folder # or from file names: auto, first_underscore, last_underscore or whole_name
+groups: null # a table of subject and group

@@ -17,6 +17,7 @@ from tests.deciders.worlds import labelled_searches
 SUBJECTS, TRAINED_ON = 200, 160
 SETTINGS = {"false_match_rate": 1e-3, "mlp": {"folds": 3}}
 NAMES = sorted(path.stem for path in HOME.glob("conf/decider/*.yaml"))
+NAMES.remove("rank_mlp_tuned")  # it trains for long; tests/parts checks it with fewer steps
 
 
 def study(test_noise_seed=1):

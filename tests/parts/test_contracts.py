@@ -29,7 +29,10 @@ def test_conditions(lab, name):
 
 @pytest.mark.parametrize("name", [*own("decider"), "gap", "gap_lenient"])
 def test_deciders(lab, name):
-    testing.check_decider(Decider.option(name, lab, mlp={"folds": 2}, false_match_rate=0.001))
+    decider = Decider.option(name, lab, mlp={"folds": 2}, false_match_rate=0.001)
+    if name == "rank_mlp_tuned":
+        decider = decider.changed(scorer=decider.scorer.changed(steps=1))
+    testing.check_decider(decider)
 
 
 @pytest.mark.parametrize("name", ["inout", "openset", "fewshot", "earliest"])

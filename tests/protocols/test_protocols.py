@@ -256,3 +256,41 @@ def test_a_masked_fifth_photo_leaves_the_gallery_the_same_under_every_condition(
 def test_a_refusal_names_the_setting_that_asks_for_more_images():
     with pytest.raises(OsrankError, match=r"lower protocol\.min_images"):
         only_trial(FewShot(), with_masks([4] * 10))
+
+
+@given(SIZES, SEEDS, st.sampled_from([InOut, OpenSet]), st.integers(1, 2))
+def test_distractors_are_enrolled_never_searched_for_and_move_nobody_else(sizes, seed, kind, count):
+    population = people([*sizes, *[1, 3] * 4])
+    without = only_trial(kind(known_share=0.2) if kind is OpenSet else kind(), population, seed)
+    settings = {"known_share": 0.2} if kind is OpenSet else {}
+    trial = only_trial(kind(distractors=count, **settings), population, seed)
+    added = enrolled_keys(trial).keys() - enrolled_keys(without).keys()
+    assert len(added) == count
+    assert enrolled_keys(without).items() <= enrolled_keys(trial).items()
+    assert trial.probes == [probe for probe in without.probes if probe.subject not in added]
+    assert held_out(trial) == held_out(without) - added
+    assert trial.subjects == [name for name in population.subjects() if name in trial.subjects]
+    assert trial.fault(kind.labelled, is_given=False) is None
+
+
+def test_all_distractors_are_those_with_too_few_images():
+    population = people([5] * 10 + [1, 2, 4])
+    draw = InOut(distractors="all", subject_share=0.5).draw(population, 0)
+    sizes = [len(images) for images in draw.trials[0].gallery]
+    assert sizes == [4] * 5 + [1, 2, 4]
+    assert count_drops(draw.drops) == {"subject: left out by protocol.subject_share": 5}
+    assert "Only 3 subjects" in InOut(distractors=9).draw(population, 0).notes[0]
+    with pytest.raises(OsrankError, match="nobody to be a stranger; give a number below 3"):
+        OpenSet(distractors="all", known_share=1).draw(population, 0)
+
+
+@pytest.mark.parametrize("kind", [InOut, OpenSet])
+def test_a_share_of_the_enrolled_images_is_degraded_and_shares_are_nested(kind):
+    none, few, many = (
+        only_trial(kind(gallery_condition=name, gallery_condition_share=share), people([6] * 20))
+        for name, share in ((None, 0.5), ("blur", 0.25), ("blur", 0.5))
+    )
+    enrolled = {sample.key for sample in none.gallery_samples}
+    assert not none.degraded
+    assert few.degraded < many.degraded < enrolled
+    assert (4 * len(few.degraded), 2 * len(many.degraded)) == (len(enrolled), len(enrolled))

@@ -1,8 +1,10 @@
 """The records that every layer passes on: samples, datasets, and what was left out."""
 
 import datetime
+import gc
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -84,3 +86,15 @@ class Dataset:
 class Tracker(Protocol):
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
         """Record numbers, such as one epoch's loss."""
+
+
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    """For work that makes so many objects that Python would keep scanning its whole heap."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -33,6 +33,7 @@ class MlpSettings(Configured):
     learning_rate: float = Field(default=IN_CONF, gt=0)
     batch_size: int = Field(default=IN_CONF, ge=1)
     epochs: int = Field(default=IN_CONF, ge=1)
+    steps: int | None = Field(default=IN_CONF, ge=1)
     folds: int = Field(default=IN_CONF, ge=2, le=1000)
     subsamples: int = Field(default=IN_CONF, ge=1, le=1000)
 

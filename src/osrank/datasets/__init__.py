@@ -2,6 +2,7 @@
 
 from osrank.core.records import Dataset, Drop, Sample
 from osrank.datasets.casia import Casia
+from osrank.datasets.cfp import Cfp
 from osrank.datasets.ijbc import Ijbc
 from osrank.datasets.lfw import Lfw
 from osrank.datasets.morph import Morph
@@ -14,6 +15,7 @@ from osrank.files.images import FileImage
 
 __all__ = [
     "Casia",
+    "Cfp",
     "Dataset",
     "Drop",
     "Embeddings",

@@ -93,12 +93,17 @@ def clean_subjects(cells: Sequence[str], paths: Sequence[str]) -> list[str]:
     names = {cell: unicodedata.normalize("NFC", " ".join(cell.split())) for cell in set(cells)}
     spellings: defaultdict[str, set[str]] = defaultdict(set)
     for cell, start in set(zip(cells, map(_up_to_subject, paths), strict=True)):
-        loose = plain_id(names[cell]).casefold()
+        bare = plain_id(names[cell]).casefold()
         spellings[names[cell]].update(
-            part for part in start.split("/") if part and plain_id(part).casefold() == loose
+            part for part in start.split("/") if part and plain_id(part).casefold() == bare
         )
     known = {name: found.pop() for name, found in spellings.items() if len(found) == 1}
     return [known.get(names[cell], names[cell]) for cell in cells]
+
+
+def loose(name: str) -> str:
+    """One spelling for joining two tables: `0045` is `45`, and `ANN LEE` is `Ann_Lee`."""
+    return plain_id("_".join(as_key(name).casefold().split()))
 
 
 def _up_to_subject(path: str) -> str:

@@ -11,7 +11,7 @@ from osrank.core.errors import OsrankError
 from osrank.core.hardware import cache_folder
 from osrank.core.parts import IN_CONF
 from osrank.core.records import Dataset
-from osrank.datasets.photos import Photos, read_folders
+from osrank.datasets.photos import Photos, read_folders, with_groups
 from osrank.files.downloads import download
 
 MAX_UNPACKED_BYTES = 8 * 2**30  # LFW takes 0.2 GiB
@@ -21,6 +21,7 @@ _ARCHIVE_FOLDERS = ("lfw", "lfw_funneled", "lfw-deepfunneled")
 class Lfw(Photos):
     kind: str = "lfw"
     root: Path | None = IN_CONF
+    groups: Path | None = IN_CONF
     url: str = IN_CONF
     sha256: str = Field(default=IN_CONF, pattern="^[0-9a-f]{64}$")
 
@@ -28,7 +29,7 @@ class Lfw(Photos):
         """A folder for each subject or one flat folder: either way the file names say who it is."""
         root = self.root or _fetched(self.url, self.sha256)
         folder = next((root / name for name in _ARCHIVE_FOLDERS if (root / name).is_dir()), root)
-        return read_folders(folder, self.label, "last_underscore")
+        return with_groups(read_folders(folder, self.label, "last_underscore"), self.groups)
 
 
 def _fetched(url: str, sha256: str) -> Path:

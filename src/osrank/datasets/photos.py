@@ -14,11 +14,13 @@ from osrank.datasets.labels import (
     clean_paths,
     clean_subjects,
     labelled_dataset,
+    loose,
     read_landmarks,
 )
-from osrank.datasets.samples import BY_NAME, arrange, relative_keys
+from osrank.datasets.samples import BY_NAME, arrange, group_name, relative_keys
 from osrank.datasets.settings import DateOrder, Label, Point, Reader, SubjectRule
 from osrank.datasets.subjects import goes_by_folder, require_subject_folders, subjects_from_paths
+from osrank.files.cells import is_missing
 from osrank.files.discovery import FileLocator, list_files, without_extension
 from osrank.files.images import FileImage
 from osrank.files.names import as_key
@@ -55,9 +57,10 @@ class Folders(Photos):
     root: Path
     name: str | None = IN_CONF
     subject_from: SubjectRule = IN_CONF
+    groups: Path | None = IN_CONF
 
     def listed(self) -> Dataset:
-        return read_folders(self.root, self.label, self.subject_from)
+        return with_groups(read_folders(self.root, self.label, self.subject_from), self.groups)
 
 
 def read_folders(root: Path, name: str, subject_from: SubjectRule | None = None) -> Dataset:
@@ -173,6 +176,27 @@ def with_crops(dataset: Dataset, folder: Path) -> Dataset:
         return None if found is None else f"{root}/{names[found]}"
 
     return replace(relocated(dataset, crop, "no crop"), aligned=True)
+
+
+def with_groups(dataset: Dataset, path: Path | None) -> Dataset:
+    """Give subjects the groups in a table of `subject` and `group`."""
+    if path is None:
+        return dataset
+    table = read_table(path, ["subject", "group"])
+    group_of: dict[str, str] = {}
+    for row, (subject, cell) in enumerate(zip(table["subject"], table["group"], strict=True)):
+        group = group_name(cell)
+        if subject and not is_missing(cell) and group_of.setdefault(loose(subject), group) != group:
+            raise OsrankError(f"{table.where(row)}: {subject!r} has two groups; keep one")
+    groups = {name: group_of.get(loose(name), "") for name in {s.subject for s in dataset.samples}}
+    if not any(groups.values()):
+        raise OsrankError(
+            f"{path} names none of the subjects, such as {min(groups)!r}; check dataset.groups"
+        )
+    lacking = sum(not group for group in groups.values())
+    notes = [f"Subjects to whom the table gives no group: {lacking}."] if lacking else []
+    samples = [replace(sample, group=groups[sample.subject]) for sample in dataset.samples]
+    return replace(dataset, samples=samples, notes=[*dataset.notes, *notes])
 
 
 def with_landmarks(dataset: Dataset, path: Path) -> Dataset:

@@ -5,11 +5,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from osrank.core.arrays import Ints, Vectors
+from osrank.core.arrays import Floats, Ints, Vectors
 from osrank.core.errors import OsrankError
-from osrank.deciders.contract import Circumstances, FitData, Scorer, State
+from osrank.deciders.contract import Circumstances, FitData, Scorer, State, TrainingSearches
+from osrank.metrics.thresholds import most_accurate_threshold
 from osrank.search import BlindSearches, Enrolled, Matches
 from osrank.search.neighbours import nac
+
+FEWEST_SEARCHES = 10  # of each kind, to learn anything for subjects of one size
 
 
 class MaxScore(Scorer):
@@ -68,7 +71,10 @@ class RankScorer(Scorer):
 
 
 class NearestCentre(RankScorer):
-    """How much nearer the ranks lie to the mated searches' centre than to the others'."""
+    """How much nearer the ranks lie to the mated searches' centre than to the others'.
+
+    A distractor with fewer images lacks those ranks, and is judged by the top score instead.
+    """
 
     needs_labels = True
 
@@ -77,17 +83,41 @@ class NearestCentre(RankScorer):
     def fit(self, data: FitData) -> State:
         assert data.training is not None
         ranks, mated = data.training.searches.ranks, data.training.mated
-        centre_of = getattr(np, self.centre)
-        return {"centres": np.array([centre_of(ranks[kind], axis=0) for kind in (~mated, mated)])}
+        kinds = [ranks[kind & ranks.all(axis=1)] for kind in (~mated, mated)]
+        if not all(map(len, kinds)):
+            raise OsrankError(
+                f"too few top subjects have all {ranks.shape[1] + 1} images to find the ranks' "
+                f"{self.centre}; choose other deciders, or enrol as many images of each subject"
+            )
+        centres = np.array([getattr(np, self.centre)(kind, axis=0) for kind in kinds])
+        is_even = np.ptp(data.gallery.sizes) == 0
+        return {"centres": centres} | ({} if is_even else {"line": fall_back_line(data.training)})
 
     def score(self, searches: BlindSearches) -> Matches:
         ranks = searches.ranks
         if ranks.shape[1:] != self.state["centres"].shape[1:]:
             raise OsrankError("the gallery must have as many images of each subject as in training")
         to_out, to_in = (np.linalg.norm(ranks - at, axis=1) for at in self.state["centres"])
-        return searches.by_image().scored(to_out - to_in)
+        matches, nearer = searches.by_image(), to_out - to_in
+        if "line" in self.state:
+            slope, boundary = self.state["line"]
+            nearer = np.where(ranks.all(axis=1), nearer, slope * (matches.score - boundary))
+        return matches.scored(nearer)
 
     def obstacle(self, given: Circumstances) -> str | None:
         if given.gallery_sizes and len(given.gallery_sizes) > 1:
             return "needs the same number of images for each subject; use protocol.uneven=false"
         return super().obstacle(given)
+
+
+def fall_back_line(training: TrainingSearches) -> Floats:
+    """The slope and the zero of a line from the top cosine to log odds."""
+    matches, mated = training.searches.by_image(), training.mated
+    score, single = matches.score, np.count_nonzero(training.searches.ranks, axis=1) == 0
+    # Distractors are only ever named wrongly, and the line must not learn that they are nobody's.
+    right = mated & (matches.subject == training.true_subject)
+    if min(np.count_nonzero(single & kind) for kind in (right, ~mated)) >= FEWEST_SEARCHES:
+        score, mated = score[single], mated[single]
+    gap = abs(score[mated].mean() - score[~mated].mean())
+    variance = (score[mated].var() + score[~mated].var()) / 2
+    return np.array([max(1.0, gap / (variance + 1e-6)), most_accurate_threshold(score, mated)])

@@ -2,14 +2,16 @@
 
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import cast, get_args
 
 import numpy as np
+from pydantic import Field
 
 from osrank.core.arrays import Floats, Ints, Mask
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import generator
 from osrank.core.schema import MlpSettings
-from osrank.deciders.baselines import RankScorer
+from osrank.deciders.baselines import FEWEST_SEARCHES, RankScorer, fall_back_line
 from osrank.deciders.contract import (
     Circumstances,
     FitData,
@@ -18,13 +20,11 @@ from osrank.deciders.contract import (
     prefixed,
     substate,
 )
-from osrank.metrics.thresholds import most_accurate_threshold
 from osrank.results.store import MODEL
 from osrank.search import BlindSearches, Enrolled, Matches, Probes, Searches
-from osrank.training.trained_mlp import TrainedMlp, as_safetensors
+from osrank.training.trained_mlp import Features, TrainedMlp, as_safetensors
 
 MOST_RANKS = 3  # Bhatta et al. find no gain beyond four enrolled images
-FEWEST_SEARCHES = 10  # of each kind, to train one network under uneven enrolment
 MOST_PROBES = 2000  # taken from the gallery to train on
 TIE_BREAK = 1e-3  # log odds for a whole unit of cosine
 FALL_BACK = "max_score fall-back"
@@ -78,7 +78,7 @@ class RankClassifier(RankScorer):
             state["val_accuracy"] = np.array(model.val_accuracy)  # the widest network's stays
         if not widths:
             raise OsrankError(_too_small(labelled=data.training is not None))
-        return state | {"widths": np.array(widths), "fall_back": _fall_back_line(training)}
+        return state | {"widths": np.array(widths), "fall_back": fall_back_line(training)}
 
     def score(self, searches: BlindSearches) -> Matches:
         matches, ranks = searches.by_image(), searches.ranks
@@ -140,10 +140,14 @@ class RankClassifier(RankScorer):
         return {MODEL: as_safetensors(self.models)}
 
     @property
+    def features(self) -> Features:
+        return self.mlp.features
+
+    @property
     def models(self) -> dict[int, TrainedMlp]:
         """By their number of ranks."""
         return {
-            width: TrainedMlp(substate(f"model{width}", self.state), self.mlp.features)
+            width: TrainedMlp(substate(f"model{width}", self.state), self.features)
             for width in self.state["widths"].tolist()
         }
 
@@ -181,6 +185,36 @@ class RankClassifier(RankScorer):
     def _width_for(self, count: int) -> int:
         """The widest network that `count` ranks can feed; 0 if there is none."""
         return max((width for width in self.state["widths"].tolist() if width <= count), default=0)
+
+
+class TunedRankClassifier(RankClassifier):
+    """Of the classifier as it is set and some longer trainings, the one that validates best."""
+
+    needs_labels = True
+
+    steps: int = Field(ge=1)
+
+    def fit(self, data: FitData) -> State:
+        longer = [{"steps": self.steps, "features": features} for features in get_args(Features)]
+        fits = [
+            RankClassifier(mlp=mlp).fit(data) | {"features": np.array(mlp.features)}
+            for mlp in (self.mlp.model_copy(update=changes) for changes in [{}, *longer])
+        ]
+        return max(fits, key=lambda state: float(state["val_accuracy"]))
+
+    @property
+    def features(self) -> Features:
+        return cast(Features, str(self.state["features"]))
+
+    # A cell's curves and model file are those of the published classifier.
+
+    @property
+    def curves(self) -> dict[str, list[float]]:
+        return {}
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        return {}
 
 
 def subsample(ranks: Ints, places: Ints) -> Ints:
@@ -224,17 +258,6 @@ def _both_searches(gallery: Enrolled, images: Ints) -> TrainingSearches:
     return TrainingSearches(
         BlindSearches(Searches(probes, probe, mated)), mated, subjects, subjects
     )
-
-
-def _fall_back_line(training: TrainingSearches) -> Floats:
-    """The slope and the zero of a line from the top cosine to log odds."""
-    score, mated = training.searches.by_image().score, training.mated
-    single = np.count_nonzero(training.searches.ranks, axis=1) == 0
-    if min(np.count_nonzero(single & kind) for kind in (mated, ~mated)) >= FEWEST_SEARCHES:
-        score, mated = score[single], mated[single]
-    gap = abs(score[mated].mean() - score[~mated].mean())
-    variance = (score[mated].var() + score[~mated].var()) / 2
-    return np.array([max(1.0, gap / (variance + 1e-6)), most_accurate_threshold(score, mated)])
 
 
 def _too_small(labelled: bool) -> str:

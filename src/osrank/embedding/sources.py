@@ -10,7 +10,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from osrank.conditions import Condition
+from osrank.conditions import Chain, Condition
 from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import digest
@@ -57,6 +57,11 @@ class VectorSource(ABC):
         self, samples: Sequence[Sample], conditions: Sequence[Condition], seed: int
     ) -> list[Vectors]:
         """Unnormalised vectors of screened samples: one (N, D) array for each condition."""
+
+    def degraded(self, first: Condition, then: Condition) -> Condition:
+        """One condition after another; just the `first` for vectors that cannot be damaged more."""
+        chain = Chain.model_validate({"first": first, "then": then})
+        return chain if then.changes_pixels and self.supports(chain) else first
 
     def fuse(self, subjects: Sequence[Sequence[Sample]]) -> Vectors | None:
         """CAFace's fusion of each subject's images; None with any other matcher."""

@@ -16,7 +16,7 @@ from osrank.core.arrays import Mask
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import resolve_device
 from osrank.core.hashing import digest
-from osrank.core.options import Options, flattened, read_yaml
+from osrank.core.options import Config, Options, flattened, read_yaml
 from osrank.core.parts import plain
 from osrank.core.records import Drop, Tracker, count_drops
 from osrank.deciders import Decider, FitData, FittedDecider, State, TrainingSearches
@@ -177,7 +177,13 @@ class Cell:
     def _searches(self, settings: RunSettings, source: VectorSource, trial: Trial) -> Searches:
         copies = self.inputs.copies(self.settings)
         data = EmbeddingDataModule(
-            source, trial, settings.condition, copies, settings.seed, self.device
+            source,
+            trial,
+            settings.condition,
+            copies,
+            settings.seed,
+            self.device,
+            settings.degradation,
         )
         data.setup()
         return data.searches
@@ -263,11 +269,19 @@ class Cell:
         state: State = {}
         for name, fitted in reversed(first.items()):
             files |= fitted.scorer.files
-            state[f"{name}/identity"] = np.array(digest(settings.deciders[name].identity()))
+            state[f"{name}/identity"] = np.array(
+                _identity(settings.deciders[name], config["deciders"][name])
+            )
             if fitted.portable:
                 state |= {f"{name}/{key}": value for key, value in fitted.state().items()}
         np.savez(buffer := io.BytesIO(), allow_pickle=False, **state)
         return files | {store.DECIDERS: buffer.getvalue()}
+
+
+def _identity(decider: Decider, saved: Config) -> str:
+    """Changes with its code and its files, but not with settings that were added since `saved`."""
+    name, contents, code = decider.identity()
+    return digest([name, {key: contents.get(key) for key in flattened(saved)}, code])
 
 
 def load_decider(
@@ -294,7 +308,7 @@ def load_decider(
         own = (key for key in arrays if key.startswith(f"{name}/"))
         state = {key.removeprefix(f"{name}/"): arrays[key] for key in own}
     changed = OsrankError(f"decider {name} or its data has changed since; run the sweep again")
-    if state.pop("identity") != digest(decider.identity()):
+    if state.pop("identity") != _identity(decider, saved["deciders"][name]):
         raise changed
     if state:
         return decider.rule(result.traits.labelled).resume(decider.scorer, None, state)

@@ -9,6 +9,7 @@ from osrank.core.arrays import Ints, Mask
 from osrank.deciders import Decider, FitData, FittedDecider
 from osrank.files.spreadsheet import csv_text
 from osrank.metrics.clusters import cluster_metrics
+from osrank.metrics.differentials import group_differentials
 from osrank.metrics.rates import Outcomes, dir_far_auc
 from osrank.metrics.summary import in_out_accuracy, summarise
 from osrank.metrics.thresholds import just_above
@@ -29,9 +30,7 @@ class Answers:
     undecided: Mask  # made, but with no threshold; the rates count them as not accepted
 
     def select(self, rows: Mask) -> tuple[Outcomes, Mask | None]:
-        whole = self.outcomes
-        outcomes = Outcomes(whole.mated[rows], whole.score[rows], whole.mate_rank[rows])
-        return outcomes, None if self.accepted is None else self.accepted[rows]
+        return self.outcomes.select(rows), None if self.accepted is None else self.accepted[rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +60,10 @@ def answer(decider: FittedDecider, trial: Trial, searches: Searches) -> Answers:
 
 def measure(answers: Answers, trial: Trial) -> Metrics:
     """The test searches' metrics. Only `training_metrics` looks at the others."""
-    metrics: Metrics = dict(summarise(*answers.select(trial.is_test)))
+    outcomes, accepted = answers.select(trial.is_test)
+    metrics: Metrics = dict(summarise(outcomes, accepted))
+    if len(groups := trial.tested_groups) > 1:
+        metrics |= group_differentials(outcomes, groups.values())
     undecided = answers.undecided & trial.is_test
     metrics["n_undecided"] = int(np.count_nonzero(undecided))
     metrics["n_nonmated_undecided"] = int(np.count_nonzero(undecided & ~trial.mated))
@@ -103,7 +105,7 @@ def combine(trials: Sequence[Metrics]) -> Metrics:
     """Counts add up over trials; rates are averaged, and kept to six decimals."""
     combined: Metrics = {}
     for name in trials[0]:
-        values = [value for metrics in trials if (value := metrics[name]) is not None]
+        values = [value for metrics in trials if (value := metrics.get(name)) is not None]
         if len(values) < len(trials):
             combined[name] = None
         elif name == "threshold":  # rounding could move it past a score

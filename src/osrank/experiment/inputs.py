@@ -1,6 +1,7 @@
 """A cell's data, networks and trials, opened once for all the cells that a process runs."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import compress
 from typing import Any, TypeVar
@@ -8,10 +9,10 @@ from typing import Any, TypeVar
 from osrank.conditions import Condition
 from osrank.core.arrays import Vectors, unit
 from osrank.core.errors import OsrankError
-from osrank.core.hardware import resolve_device
+from osrank.core.hardware import Device, resolve_device
 from osrank.core.hashing import digest, outside_code_digest
 from osrank.core.parts import plain
-from osrank.core.records import ORIGINAL, Dataset, Drop, Sample, count_drops
+from osrank.core.records import ORIGINAL, Dataset, Drop, Sample, count_drops, no_garbage_collection
 from osrank.datasets import read_dataset
 from osrank.datasets.samples import is_duplicate, select_group
 from osrank.deciders import Circumstances, Decider
@@ -42,7 +43,10 @@ class Inputs:
 
     def source(self, settings: RunSettings) -> VectorSource:
         def open_it() -> VectorSource:
-            device = resolve_device(settings.device)
+            # A login node checks the inputs without the GPU that its jobs will have and insist on.
+            device: Device = "cpu"
+            with suppress(OsrankError):
+                device = resolve_device(settings.device)
             return open_source(self.dataset(settings), settings.matcher, settings.align, device)
 
         return self._once("source", _source_key(settings), open_it)
@@ -61,7 +65,16 @@ class Inputs:
         return self._once("split", key, partial(self._draw, settings))
 
     def check_files(self, settings: RunSettings) -> None:
-        """The data and the weights can be read."""
+        """The data and the weights can be read, and the data knows a condition that has no file."""
+        condition, files = settings.condition, settings.options.names("condition")
+        unfiled = condition.kind == "captured" and condition.label not in files
+        if unfiled and not self.source(settings).supports(condition):
+            dataset = self.dataset(settings)
+            held = {sample.condition for sample in dataset.samples} | set(dataset.vectors)
+            raise OsrankError(
+                f"there is no condition={condition.label} in dataset={settings.dataset.label}; "
+                f"choose from {', '.join(sorted({*files, *held})[:40])}"
+            )
         self._once("files", _source_key(settings), self.source(settings).check)
 
     def check(self, settings: RunSettings) -> None:
@@ -90,7 +103,23 @@ class Inputs:
                     f"dataset={cell.dataset.label} has no probes under {asked}; {fix}"
                 )
             self._once("protocol", key, partial(cell.protocol.check, samples))
+        self._check_degradation(settings)
         self.deciders(settings)
+
+    def _check_degradation(self, settings: RunSettings) -> None:
+        if not (condition := settings.degradation):
+            return
+        source, asked = self.source(settings), settings.protocol.degradation
+        if not source.supports(condition):
+            raise OsrankError(
+                f"dataset={settings.dataset.label} has no vectors under {asked}; choose a "
+                "protocol.gallery_condition that it holds, or use photos"
+            )
+        if settings.finetune.layers or source.matcher.style_width:
+            raise OsrankError(
+                "fine-tuning and CAFace read the enrolled photos as they are; use them without "
+                "protocol.gallery_condition"
+            )
 
     def circumstances(self, settings: RunSettings) -> Circumstances:
         source = self.source(settings)
@@ -151,6 +180,7 @@ class Inputs:
             outside_code_digest(settings.outside_modules),
         )
 
+    @no_garbage_collection()
     def _draw(self, settings: RunSettings) -> Split:
         dataset, screened = self.dataset(settings), self.screened(settings)
         rejected = left_out(screened.drops, settings.protocol)

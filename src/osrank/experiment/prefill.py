@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from osrank.conditions import Original
 from osrank.core.errors import OsrankError
+from osrank.core.hardware import resolve_device
 from osrank.core.hashing import digest
 from osrank.core.parts import plain
 from osrank.embedding import CachedPhotos
@@ -21,9 +22,16 @@ def locate_faces(cells: Sequence[RunSettings], inputs: Inputs, shard: int, shard
 def embed(cells: Sequence[RunSettings], inputs: Inputs, shard: int, shards: int) -> None:
     """The second step: just the images and conditions that the cells will ask for."""
     for cell in cells:
+        resolve_device(cell.device)
         photos, conditions = photos_of(cell, inputs), [Original(), *inputs.copies(cell).values()]
         for trial in inputs.split(cell).trials:
             photos.prefill(trial.gallery_samples, conditions, cell.seed, shard, shards)
+            if degradation := cell.degradation:
+                samples = [
+                    sample for sample in trial.gallery_samples if sample.key in trial.degraded
+                ]
+                damaged = [photos.degraded(degradation, each) for each in conditions]
+                photos.prefill(samples, damaged, cell.seed, shard, shards)
             photos.prefill(trial.probe_samples, [cell.condition], cell.seed, shard, shards)
             if shard == 0:
                 inputs.references(cell, photos, trial)

@@ -106,6 +106,13 @@ class RunSettings(GeneralSettings):
         return copies_to_enrol(self, dict.fromkeys(wanted), self.options)
 
     @property
+    def degradation(self) -> Condition | None:
+        """The condition under which some of the gallery's images are enrolled."""
+        if not (name := self.protocol.degradation):
+            return None
+        return copy_conditions([name], self.options, "protocol.gallery_condition")[name]
+
+    @property
     def tuning_conditions(self) -> list[Condition]:
         names = getattr(self.finetune, "degraded", ())
         return list(copy_conditions(names, self.options, "finetune.degraded").values())
@@ -120,7 +127,8 @@ class RunSettings(GeneralSettings):
 
     def conditions_used(self) -> list[Condition]:
         probes = [self.condition, (self.trained_on or self).condition]
-        return [*probes, *self.copies.values(), *self.tuning_conditions]
+        enrolled = [*self.copies.values(), *filter(None, [self.degradation])]
+        return [*probes, *enrolled, *self.tuning_conditions]
 
     @property
     def outside_modules(self) -> frozenset[str]:

@@ -7,6 +7,9 @@ import numpy as np
 from osrank.core.arrays import Floats, Ints, Mask
 from osrank.metrics.thresholds import allowed_errors, curve_threshold
 
+FRTE_FPIR = 0.003  # at which NIST's FRTE states the FNIR of identification
+INVESTIGATION_RANKS = (1, 10, 50)
+
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
@@ -15,6 +18,9 @@ class Outcomes:
     mated: Mask
     score: Floats  # of the top subject
     mate_rank: Ints
+
+    def select(self, rows: Mask | Ints) -> "Outcomes":
+        return Outcomes(self.mated[rows], self.score[rows], self.mate_rank[rows])
 
     @property
     def named_rightly(self) -> Mask:
@@ -39,14 +45,25 @@ def fnir(outcomes: Outcomes, accepted: Mask) -> float | None:
 
 def cmc(outcomes: Outcomes, rank: int) -> float | None:
     """The share of mated searches with the mate among the top `rank` subjects."""
-    ranks = outcomes.mate_rank[outcomes.mated]
-    return share((ranks >= 1) & (ranks <= rank))
+    return share(found_within(outcomes, rank))
 
 
 def dir_at_far(outcomes: Outcomes, far: float) -> float | None:
     """1 - FNIR at the lowest threshold that keeps these searches' FPIR within `far`."""
     threshold = curve_threshold(outcomes.score[~outcomes.mated], far)
     return share((outcomes.named_rightly & (outcomes.score >= threshold))[outcomes.mated])
+
+
+def fnir_at_fpir(outcomes: Outcomes, fpir: float) -> float | None:
+    """None if there are too few non-mated searches to measure `fpir`."""
+    detected = dir_at_far(outcomes, fpir) if can_measure(outcomes, fpir) else None
+    return None if detected is None else 1 - detected
+
+
+def found_within(outcomes: Outcomes, rank: int) -> Mask:
+    """For each mated search, whether the mate is among the top `rank` subjects."""
+    ranks = outcomes.mate_rank[outcomes.mated]
+    return (ranks >= 1) & (ranks <= rank)
 
 
 def can_measure(outcomes: Outcomes, far: float) -> bool:

@@ -22,11 +22,16 @@ def summarise(outcomes: Outcomes, accepted: Mask | None) -> dict[str, float | No
         "fpir": None if accepted is None else rates.fpir(outcomes, accepted),
         "fnir": None if accepted is None else rates.fnir(outcomes, accepted),
         "auroc": auroc(outcomes),
-        "fnir_at_fpir_0.01": None if (rate := detected[0.01]) is None else 1 - rate,
+        "fnir_at_fpir_0.01": rates.fnir_at_fpir(outcomes, 0.01),
         "n_mated": int(np.count_nonzero(outcomes.mated)),
         "n_nonmated": int(np.count_nonzero(~outcomes.mated)),
         **{f"dir_at_far_{far}": rate for far, rate in detected.items()},
         "auc": rates.dir_far_auc(outcomes),
+        f"fnir_at_fpir_{rates.FRTE_FPIR}": rates.fnir_at_fpir(outcomes, rates.FRTE_FPIR),
+        **{
+            f"miss_at_rank_{rank}": rates.share(~rates.found_within(outcomes, rank))
+            for rank in rates.INVESTIGATION_RANKS
+        },
     }
 
 

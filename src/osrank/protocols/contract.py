@@ -2,15 +2,23 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
-from typing import ClassVar, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError, field_validator
 
 from osrank.core.hashing import derive_seed
-from osrank.core.parts import IN_CONF, Part, Rate
+from osrank.core.parts import IN_CONF, Part, Rate, plain
 from osrank.core.records import Sample
-from osrank.protocols.trial import Population, Split, lowest, require_subjects
+from osrank.protocols.trial import (
+    Population,
+    Split,
+    Trial,
+    choose_subjects,
+    lowest,
+    require_subjects,
+)
 
 
 class Protocol(Part):
@@ -61,6 +69,11 @@ class Protocol(Part):
         """The condition and the group of the training searches, where they are not the cell's."""
         return None, None
 
+    @property
+    def degradation(self) -> str | None:
+        """The name of the condition of each trial's `degraded` images."""
+        return None
+
 
 class Enrolling(Protocol):
     """What the protocols that draw their own gallery share."""
@@ -70,6 +83,21 @@ class Enrolling(Protocol):
     enrolled: int = Field(default=IN_CONF, ge=1)
     min_images: int | None = Field(default=IN_CONF, ge=2)
     uneven: bool = IN_CONF
+    distractors: Annotated[int, Field(ge=0, strict=True)] | Literal["all"] = IN_CONF
+    gallery_condition: str | None = IN_CONF
+    gallery_condition_share: float = Field(default=IN_CONF, ge=0, le=1)
+
+    @field_validator("distractors", mode="wrap")
+    @classmethod
+    def _is_a_count(cls, value: object, check: Callable[[object], object]) -> object:
+        try:
+            return check(plain(value))
+        except ValidationError:
+            raise ValueError("give a number of subjects, or all") from None
+
+    @property
+    def degradation(self) -> str | None:
+        return self.gallery_condition
 
     @property
     def images_needed(self) -> int:
@@ -89,6 +117,30 @@ class Enrolling(Protocol):
         if self.uneven:
             count = 1 + derive_seed(seed, "size", subject) % count
         return lowest(images, count, lambda at: derive_seed(seed, "enrol", subject, at))
+
+    def choose_distractors(
+        self, population: Population, others: Mapping[str, Sequence[Sample]], seed: int
+    ) -> tuple[dict[str, list[Sample]], list[str]]:
+        """The images of those `others` who are enrolled and never searched for, and any note."""
+        if not self.distractors:
+            return {}, []
+        able = {name: own for name in others if (own := population.enrollable(others[name]))}
+        if self.distractors == "all":
+            names = [n for n in able if population.countable(others[n]) < self.images_needed]
+        else:
+            names = choose_subjects(list(able), self.distractors, seed, "distractors")
+        lacking = not names or (self.distractors != "all" and len(names) < self.distractors)
+        note = f"Only {len(names)} subjects can be distractors, fewer than protocol.distractors."
+        return {name: self.choose_enrolled(able[name], seed) for name in names}, [note] * lacking
+
+    def with_degraded(self, trial: Trial, seed: int) -> Trial:
+        """Mark a share of the enrolled images. A smaller share is part of every larger one."""
+        if not self.gallery_condition:
+            return trial
+        keys = [sample.key for sample in trial.gallery_samples]
+        count = round(self.gallery_condition_share * len(keys))
+        chosen = lowest(keys, count, lambda at: derive_seed(seed, "degraded", keys[at]))
+        return replace(trial, degraded=frozenset(chosen))
 
     def require_eligible(self, count: int) -> None:
         """Refuse too few subjects with enough images, naming the setting that asks for them."""

@@ -51,12 +51,17 @@ class InOut(Enrolling):
         require_subjects(count, "are left by protocol.subject_share", "raise it")
         names = choose_subjects(list(eligible), count, seed, "subjects")
 
-        too_few, chosen = f"fewer than {self.images_needed} usable images", set(names)
+        gallery = {name: self.choose_enrolled(eligible[name][1], seed) for name in names}
+        others = {name: own for name, own in subjects.items() if name not in gallery}
+        distractors, notes = self.choose_distractors(population, others, seed)
+        gallery |= distractors
+
+        too_few = f"fewer than {self.images_needed} usable images"
         not_drawn = "left out by protocol.subject_share"
         drops = [
             Drop("subject", name, not_drawn if name in eligible else too_few)
-            for name in subjects
-            if name not in chosen
+            for name in others
+            if name not in distractors
         ]
         probes = []
         for name in names:
@@ -75,7 +80,7 @@ class InOut(Enrolling):
         require_subjects(len(probes), which, fix)
 
         trial = Trial(
-            gallery=[self.choose_enrolled(eligible[name][1], seed) for name in names],
+            gallery=[gallery[name] for name in subjects if name in gallery],
             probes=probes,
             probe=np.repeat(np.arange(len(probes)), 2),
             mated=np.tile([True, False], len(probes)),
@@ -85,7 +90,7 @@ class InOut(Enrolling):
         require_subjects(1 + len(np.unique(trial.probe[~trial.is_test])), "take part in training")
         if not trial.is_test.any():
             raise OsrankError(f"none of the subjects who {which} is held out; {fix}")
-        return Split([trial], drops)
+        return Split([self.with_degraded(trial, seed)], drops, notes)
 
     def _probe_and_rest(
         self, population: Population, samples: Sequence[Sample]

@@ -1,6 +1,7 @@
 """Protocols with true strangers: `openset`, and Park et al.'s `fewshot`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -35,11 +36,16 @@ class _KnownAndUnknown(Enrolling):
         self.require_eligible(len(eligible))
         wanted = round(self.known_share * len(subjects))
         known = set(choose_subjects(eligible, wanted, seed, "known"))
+        unknown = {name: own for name, own in subjects.items() if name not in known}
+        distractors, notes = self.choose_distractors(population, unknown, seed)
 
         gallery = []
         probes: list[Probe] = []
         drops = []
         for name, own in subjects.items():
+            if name in distractors:
+                gallery.append(distractors[name])
+                continue
             enrolled = set()
             if name in known:
                 gallery.append(self.choose_enrolled(population.enrollable(own), seed))
@@ -51,7 +57,6 @@ class _KnownAndUnknown(Enrolling):
                 )
             probes += [population.probe(s.key, [s]) for s in self._searched(others, seed)]
 
-        notes = []
         if len(known) < wanted:
             notes.append(
                 f"Only {len(known)} of {len(subjects)} subjects have the {self.images_needed} "
@@ -63,7 +68,12 @@ class _KnownAndUnknown(Enrolling):
                 "no enrolled subject has a photo left to search with under condition "
                 f"{population.probe_condition}; add such photos or choose another condition"
             )
-        return Split([trial], drops, notes)
+        if trial.mated.all() and any(population.searchable(unknown[name]) for name in distractors):
+            raise OsrankError(
+                f"protocol.distractors={self.distractors} leaves nobody to be a stranger; "
+                f"give a number below {len(distractors)}"
+            )
+        return Split([self.with_degraded(trial, seed)], drops, notes)
 
     def _can_be_known(self, population: Population, own: list[Sample]) -> bool:
         enough = population.countable(own) >= self.images_needed
@@ -84,9 +94,17 @@ class OpenSet(_KnownAndUnknown):
     roles: Path | None = IN_CONF
 
     def draw(self, population: Population, seed: int) -> Split:
-        return read_roles(self.roles, population) if self.roles else super().draw(population, seed)
+        if not self.roles:
+            return super().draw(population, seed)
+        split = read_roles(self.roles, population)
+        return replace(split, trials=[self.with_degraded(trial, seed) for trial in split.trials])
 
     def check(self, samples: Sequence[Sample]) -> None:
+        if self.roles and self.distractors:
+            raise OsrankError(
+                "protocol.roles says who is enrolled; give the distractors the role gallery "
+                "there, and leave protocol.distractors out"
+            )
         if self.roles:
             self.roles.open("rb").close()
         else:

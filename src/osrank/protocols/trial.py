@@ -72,6 +72,7 @@ class Trial:
     name: str = ""
     pooled: bool = False  # a subject's images are enrolled as one vector
     splits_probes: bool = False  # a probe's two searches may fall into different folds
+    degraded: frozenset[str] = frozenset()  # keys of images enrolled under `gallery_condition`
 
     @classmethod
     def searched_once(
@@ -104,6 +105,12 @@ class Trial:
     def held_out(self) -> set[str]:
         """The subjects of its test searches."""
         return {self.probes[probe].subject for probe in self.probe[self.is_test]}
+
+    @cached_property
+    def tested_groups(self) -> dict[str, Mask]:
+        """Which of its test searches are each group's. Probes without a group are in none."""
+        groups = np.array([probe.group for probe in self.probes])[self.probe[self.is_test]]
+        return {name: groups == name for name in sorted(set(groups.tolist()) - {""})}
 
     def fitted_subjects(self, labelled: bool) -> Mask:
         """Whose enrolled images a decider may fit on: under a labelled protocol, none held out."""

@@ -1,15 +1,14 @@
 """From saved sweeps to a report. Which sections it has follows from what the cells varied."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from osrank.core.records import no_garbage_collection
 from osrank.files.atomic import write_atomically
 from osrank.report.blocks import Chapter, Section
 from osrank.report.formats import exports, page
-from osrank.report.sections import answer, bhatta, errors, park, record, results, swept
+from osrank.report.sections import answer, bhatta, errors, evaluators, park, record, results, swept
 from osrank.report.study import Study, studies_of
 from osrank.report.wording import (
     OWN_TRAINING_SET,
@@ -26,24 +25,14 @@ _DETAILS = (
     bhatta.tables,
     results.in_full,
     park.detection,
+    evaluators.rates,
     park.geometry,
     errors.by_group,
+    evaluators.differentials,
     errors.undecided,
     errors.curves,
     bhatta.rank_patterns,
 )
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """Figures are made of so many objects that Python would keep scanning its whole heap."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @dataclass(frozen=True)
@@ -52,7 +41,7 @@ class Report:
     warnings: list[str]
     chapters: list[Chapter]
 
-    @_no_garbage_collection()
+    @no_garbage_collection()
     def write(self, destination: Path) -> None:
         write_atomically(destination, page(self.title, self.warnings, self.chapters))
 
@@ -66,7 +55,7 @@ def write_report(sweeps: Sequence[Path | Sweep], destination: Path) -> None:
     build_report(sweeps).write(destination)
 
 
-@_no_garbage_collection()
+@no_garbage_collection()
 def build_report(sweeps: Sequence[Path | Sweep]) -> Report:
     loaded = [each if isinstance(each, Sweep) else SweepFolder(each).load() for each in sweeps]
     names = [plain(sweep.plan.name) for sweep in loaded]

@@ -11,6 +11,7 @@ from pyarrow import csv
 
 from osrank.core.arrays import Floats, Ints, Mask
 from osrank.metrics import intervals, rates
+from osrank.metrics.differentials import shared_threshold
 from osrank.metrics.intervals import Estimate, Resampled
 from osrank.metrics.rates import Outcomes
 from osrank.metrics.thresholds import allowed_errors
@@ -39,6 +40,11 @@ DIR = {
         f"the share of enrolled people named rightly when {100 * far:g}% of strangers are accepted",
     )
     for far in (0.001, 0.01, 0.1, 1)
+}
+FRTE_FNIR = Metric(f"FNIR at FPIR {100 * rates.FRTE_FPIR:g}%", FNIR.meaning, lower_is_better=True)
+MISSED = {
+    rank: Metric(f"Missed at rank {rank}", "the share not listed that high", lower_is_better=True)
+    for rank in rates.INVESTIGATION_RANKS
 }
 AUC = Metric("AUC", "the area under DIR against FAR", smooth=True, places=2)
 # For each kind of headline, the first metric that the searches can support leads the report.
@@ -69,6 +75,9 @@ class Measured:
 
     estimates: dict[Metric, Estimate]
     by_group: dict[str, dict[Metric, Errors]]  # FPIR and FNIR.
+    # The same at one threshold for all groups, which gives `shared_fpir` over everyone.
+    shared_by_group: dict[str, dict[Metric, Errors]]
+    shared_fpir: float | None
     fnir_curve: Floats  # At FPIR_GRID, and NaN where there are too few non-mated searches.
     cmc: Floats  # At CMC_RANKS.
 
@@ -89,6 +98,7 @@ def measure_cell(path: Path, result: CellResult) -> tuple[dict[str, Measured], I
         name: trials[0] if len(trials) == len(by_group) == 1 else _Searches(rows, mated, keys)
         for name, rows in by_group.items()
     }
+    named = {name: part for name, part in groups.items() if name}
 
     def measured(decider: str) -> Measured:
         score, decisions, mate_rank = (numbers[f"{decider}.{answer}"] for answer in _ANSWERS)
@@ -97,9 +107,15 @@ def measure_cell(path: Path, result: CellResult) -> tuple[dict[str, Measured], I
         errors = {part: part.errors(found, accepted) for part, found in outcomes.items()}
         each = [t.estimates(outcomes[t], accepted, errors[t], result.traits) for t in trials]
         shared = (metric for metric in each[0] if all(metric in found for found in each))
+        fpir, passed = None, np.zeros(len(score), bool)
+        for trial in trials if len(named) > 1 else ():
+            fpir, threshold = shared_threshold(outcomes[trial]) or (None, np.inf)
+            passed[trial.rows] = outcomes[trial].score >= threshold
         return Measured(
             {metric: intervals.mean([found[metric] for found in each]) for metric in shared},
             {name: errors[part] for name, part in groups.items()},
+            {name: part.errors(outcomes[part], passed) for name, part in named.items() if fpir},
+            fpir,
             np.mean([fnir_curve(outcomes[trial]) for trial in trials], axis=0),
             np.mean([cmc_curve(outcomes[trial]) for trial in trials], axis=0),
         )
@@ -164,8 +180,13 @@ class _Searches:
         traits: Traits,
     ) -> dict[Metric, Estimate]:
         found = {metric: each.rate for metric, each in errors.items()}
+        for rank, metric in MISSED.items() if self.is_mated.any() else ():
+            found[metric] = self.mated.share(~rates.found_within(outcomes, rank))
         if self.is_mated.all() or not self.is_mated.any():
             return found
+        if rates.can_measure(outcomes, rates.FRTE_FPIR):
+            detected = intervals.dir_at_far(outcomes, self.mated, self.non_mated, rates.FRTE_FPIR)
+            found[FRTE_FNIR] = detected.complement()
         if accepted is not None and (traits.labelled or traits.headline == "accuracy"):
             passed = self.mated.share(accepted[self.rows][self.is_mated])
             found[ACCURACY] = intervals.accuracy(passed, found[FPIR])

@@ -14,9 +14,11 @@ from osrank.report.charts import Look, look, panels
 from osrank.report.measures import Metric
 from osrank.report.study import Method, Setup, Study
 from osrank.report.wording import levels_text
+from osrank.results.records import DeciderTraits
 
 MOST_PANELS = 20
 MOST_SERIES = 9
+RANK_MLPS = ("rank_mlp", "rank_mlp_tuned")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +76,16 @@ class Reference:
 
 def reference(study: Study, setups: Sequence[Setup]) -> Reference | None:
     """Chosen without a look at the test searches."""
-    chosen = [_chosen(study, setup) for setup in setups]
+    return _joined([_chosen(study, setup) for setup in setups])
+
+
+def best_rank_mlp(study: Study) -> Reference | None:
+    """Of all the ways in which the rank MLP was trained, the one that validated best."""
+    methods = [method for method in study.methods if method.decider in RANK_MLPS]
+    return _joined([_best_by(study, setup, methods, "val_accuracy") for setup in study.setups])
+
+
+def _joined(chosen: Sequence[list[tuple[Method, Estimate]]]) -> Reference | None:
     if not all(chosen):
         return None
     return Reference(
@@ -85,7 +96,8 @@ def reference(study: Study, setups: Sequence[Setup]) -> Reference | None:
 
 def _chosen(study: Study, setup: Setup) -> list[tuple[Method, Estimate]]:
     if study.traits.labelled:
-        return _best_on_training_rows(study, setup)
+        tuned = [m for m in study.methods_in(setup) if _traits(study, setup, m).tuned]
+        return _best_by(study, setup, tuned, "train_accuracy")
     for decider in study.traits.baselines:
         for method in study.methods:
             untuned = dict(method.levels).get("finetune", "none") == "none"
@@ -95,15 +107,21 @@ def _chosen(study: Study, setup: Setup) -> list[tuple[Method, Estimate]]:
     return []
 
 
-def _best_on_training_rows(study: Study, setup: Setup) -> list[tuple[Method, Estimate]]:
+def _traits(study: Study, setup: Setup, method: Method) -> DeciderTraits:
+    return study.runs[setup, method][0].result.traits.deciders[method.decider]
+
+
+def _best_by(
+    study: Study, setup: Setup, methods: Sequence[Method], column: str
+) -> list[tuple[Method, Estimate]]:
     """For each seed apart, since one seed's training subjects are another's test subjects."""
     best: dict[str, tuple[float, Method, Estimate]] = {}
-    for method in study.methods:
+    for method in methods:
         for cell in study.runs.get((setup, method), []):
-            trained = cell.result.metrics[method.decider].get("train_accuracy") or 0
+            trained = cell.result.metrics[method.decider].get(column) or 0
             estimate = cell.measured[method.decider].estimates.get(study.headline)
-            seed, tuned = cell.words["seed"], cell.result.traits.deciders[method.decider].tuned
-            if tuned and estimate and (seed not in best or trained > best[seed][0]):
+            seed = cell.words["seed"]
+            if estimate and (seed not in best or trained > best[seed][0]):
                 best[seed] = trained, method, estimate
     return [(method, estimate) for _, method, estimate in best.values()]
 

@@ -53,7 +53,7 @@ class Traits(BaseModel):
     # The plain scores that can be the reference where nothing is tuned, the preferred one first.
     baselines: list[str] = ["max_score", "cosine", "fusion"]
     # The deciders that take another's top candidate, and only classify its ranks.
-    rank_classifiers: list[str] = ["rank_mlp", "mean", "median"]
+    rank_classifiers: list[str] = ["rank_mlp", "rank_mlp_tuned", "mean", "median"]
 
 
 class CellResult(PlannedCell):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
     from osrank.experiment.settings import RunSettings
 
 _PATHS = re.compile(
-    r"out|hydra\.(run|sweep)\.dir|weights\.\w+|tracking\.uri"
-    r"|\w+\.(root|path|weights|tuned|roles|labels|table|crops|landmarks)"
+    r"out|hydra\.(run|sweep)\.dir|(weights|paths)\.\w+|tracking\.uri"
+    r"|\w+\.(root|path|weights|tuned|roles|labels|groups|table|crops|landmarks)"
 )
 _NAMES = re.compile(
     r"group|tracking\.(experiment|tags\..+)|dataset\.columns\.\w+|\w+\.(name|train_group|train_condition)"
@@ -48,6 +49,20 @@ def prepare(override: str) -> str:
     return f"{key}={','.join(_literal(each, is_path) for each in values)}"
 
 
+def allow_real_conditions(overrides: list[str]) -> list[str]:
+    """Let `condition=profile` stand for the photos that a dataset labels so, unless a file does.
+
+    Only the data knows its labels, so without a dataset a mistyped condition still fails at once.
+    """
+    given = {key: value for key, _, value in (each.partition("=") for each in overrides)}
+    if given.keys() & {"dataset", "experiment"}:
+        for name in re.findall(r"\w[\w -]*", given.get("condition", "")):
+            if not BUILT_IN.find("condition", name):
+                option = BUILT_IN.read("condition", "captured") | {"kind": "captured"}
+                ConfigStore.instance().store(name, option | {"name": name.lower()}, "condition")
+    return overrides
+
+
 def quoted(value: str) -> str:
     return QuotedString(value, Quote.single).with_quotes()
 
@@ -65,7 +80,8 @@ def load_config(overrides: Sequence[str], options: Options, **defaults: str) -> 
     chosen = {override.partition("=")[0] for override in overrides}
     added = [f"{group}={option}" for group, option in defaults.items() if group not in chosen]
     with hydra_errors():
-        return as_values(HydraApp(options).compose([*added, *map(prepare, overrides)]), options)
+        prepared = allow_real_conditions([*added, *map(prepare, overrides)])
+        return as_values(HydraApp(options).compose(prepared), options)
 
 
 def load_settings(
@@ -83,6 +99,7 @@ def as_values(config: DictConfig, options: Options) -> Config:
             )
     own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     values: Any = OmegaConf.to_container(own, resolve=True)
+    del values["paths"]
     for group in PART_GROUPS:
         if "_target_" not in values[group]:  # it builds on the option that its `kind` names
             values[group] = options.restore(group, values[group])

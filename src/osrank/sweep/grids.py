@@ -12,8 +12,9 @@ from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from omegaconf import DictConfig
 
 from osrank.core.errors import OsrankError
+from osrank.core.hardware import resolve_device
 from osrank.core.options import HOME
-from osrank.sweep.composing import as_values, prepare, quoted, to_settings
+from osrank.sweep.composing import allow_real_conditions, as_values, prepare, quoted, to_settings
 from osrank.sweep.hydra_app import HydraApp
 
 if TYPE_CHECKING:
@@ -36,13 +37,13 @@ def split_request(arguments: Sequence[str]) -> tuple[str | None, list[list[str]]
     typed = [prepare(each) for each in arguments if not each.startswith("multirun=")]
     names = [each.removeprefix("multirun=") for each in arguments if each.startswith("multirun=")]
     if not names:
-        return None, [typed]
+        return None, [allow_real_conditions(typed)]
     path = _definition(names[-1])
     grids = [
         {key: prepare(f"{key}={value}") for key, value in grid.items()} for grid in _grids(path)
     ]
     own = {each.partition("=")[0]: each for each in typed}
-    return path.stem, [list((grid | own).values()) for grid in grids]
+    return path.stem, [allow_real_conditions([*(grid | own).values()]) for grid in grids]
 
 
 def expand(app: HydraApp, requested: Sequence[list[str]], multirun: bool) -> list[Grid]:
@@ -74,6 +75,9 @@ def expand(app: HydraApp, requested: Sequence[list[str]], multirun: bool) -> lis
             cells = list(map(cell, app.combinations(swept)))
         else:
             cells = [cell(list(map(_first_value, swept)))]
+        if "Slurm" not in config.hydra.launcher._target_:  # the cells will run on this machine
+            for device in {settings.device for settings, _ in cells}:
+                resolve_device(device)
         expanded.append(Grid(overrides, config.hydra, cells, not app.is_grid(config)))
     return expanded
 

@@ -16,7 +16,7 @@ from osrank.core.arrays import Ints, Pixels, Vectors, lengths_of, unit
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
 from osrank.core.hashing import derive_seed, generator
-from osrank.core.records import ORIGINAL, Sample
+from osrank.core.records import ORIGINAL, Sample, no_garbage_collection
 from osrank.core.schema import MlpSettings
 from osrank.embedding import VectorSource
 from osrank.protocols import Trial
@@ -61,7 +61,8 @@ def _in_order(inputs: ArrayLike, labels: ArrayLike) -> DataLoader[Batch]:
 class EmbeddingDataModule(LightningDataModule):
     """One trial's vectors. `setup` lays them out as `probes` of a gallery, and their `searches`.
 
-    Only the probes are degraded. `copies` are further conditions to enrol the gallery under.
+    The probes are under `condition`, and the trial's `degraded` images under `degradation`.
+    `copies` are further conditions to enrol the gallery under.
     """
 
     probes: Probes
@@ -75,16 +76,18 @@ class EmbeddingDataModule(LightningDataModule):
         copies: Mapping[str, Condition],
         seed: int,
         device: Device,
+        degradation: Condition | None = None,
     ) -> None:
         super().__init__()
         self.source, self.trial, self.condition, self.copies = source, trial, condition, copies
-        self.seed, self.device = seed, device
+        self.seed, self.device, self.degradation = seed, device, degradation
 
     def prepare_data(self) -> None:
         """Fill the source's cache for several processes to read. One process needs only `setup`."""
         if self.trainer is not None and self.trainer.world_size > 1:
             self._vectors()
 
+    @no_garbage_collection()
     def setup(self, stage: str = "test") -> None:
         if hasattr(self, "searches"):
             return
@@ -121,8 +124,15 @@ class EmbeddingDataModule(LightningDataModule):
 
     def _vectors(self) -> tuple[list[Vectors], Vectors]:
         trial, conditions = self.trial, [Original(), *self.copies.values()]
-        enrolled = self.source.vectors(trial.gallery_samples, conditions, self.seed)
-        return enrolled, self.source.vectors(trial.probe_samples, [self.condition], self.seed)[0]
+        source, samples = self.source, trial.gallery_samples
+        enrolled = source.vectors(samples, conditions, self.seed)
+        if self.degradation and trial.degraded:
+            rows = [row for row, sample in enumerate(samples) if sample.key in trial.degraded]
+            damaged = [source.degraded(self.degradation, each) for each in conditions]
+            views = source.vectors([samples[row] for row in rows], damaged, self.seed)
+            for whole, view in zip(enrolled, views, strict=True):
+                whole[rows] = view
+        return enrolled, source.vectors(trial.probe_samples, [self.condition], self.seed)[0]
 
 
 def pool(vectors: Vectors, templates: Sequence[Sequence[Sample]]) -> Vectors:
@@ -202,6 +212,11 @@ class RankDataModule(LightningDataModule):
         return _in_order(self.ranks[rows], self.labels[rows])
 
     predict_dataloader = test_dataloader
+
+    @property
+    def steps(self) -> int:
+        """The optimiser steps in one epoch."""
+        return sum(map(len, self._shuffled(0)))
 
     def _shuffled(self, epoch: int) -> list[Tensor]:
         """An epoch's row numbers. A fold's first rows come round again to fill its last batch."""

@@ -260,12 +260,13 @@ def train_rank_mlp(
 ) -> TrainedMlp:
     """Cross-validate on all the rows, and keep the best fold's model."""
     data = RankDataModule(ranks, mated, cv_groups, 0, settings.folds, settings.batch_size, seed)
-    options = settings.model_dump(exclude={"batch_size", "epochs", "folds", "subsamples"})
+    options = settings.model_dump(exclude={"batch_size", "epochs", "steps", "folds", "subsamples"})
+    epochs = max(settings.epochs, math.ceil((settings.steps or 0) / data.steps))
     others = dict(trainer.trainer)
     clip = others.pop("gradient_clip_val", None)
     model = RankMLP(data.width, data.folds, **options, gradient_clip_val=clip, seed=seed)
     with one_thread():  # on tensors this small, more threads only spin
-        fit(model, data, trainer.model_copy(update={"trainer": others}), device, settings.epochs)
+        fit(model, data, trainer.model_copy(update={"trainer": others}), device, epochs)
     trained, validated = model.export(), model.history["val_accuracy"]
     if not all(np.isfinite(values).all() for values in trained.weights.values()):
         raise OsrankError("rank_mlp diverged in training; lower mlp.learning_rate")

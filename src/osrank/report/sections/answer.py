@@ -7,11 +7,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from osrank.metrics.intervals import Estimate
+from osrank.metrics.intervals import Estimate, difference
 from osrank.report import charts
 from osrank.report.blocks import Chart, Row, Section, Table, change_entry, rate_entry
 from osrank.report.measures import FNIR, FPIR
-from osrank.report.ranking import Ranking, Reference, overall, rank, reference
+from osrank.report.ranking import (
+    RANK_MLPS,
+    Ranking,
+    Reference,
+    best_rank_mlp,
+    overall,
+    rank,
+    reference,
+)
 from osrank.report.sections.errors import undecided_text
 from osrank.report.study import Method, Setup, Study
 from osrank.report.wording import capital, counted, levels_text, listed, percent, span
@@ -34,6 +42,8 @@ def section(study: Study, title: str) -> Section:
         blocks.append(_chart(study, ranking, base))
     if ranking.scores:
         blocks.append(_table(study, ranking, base))
+    if base and study.traits.labelled and (text := _on_the_rank_mlp(study, ranking, base)):
+        blocks.append(text)
     if text := undecided_text(study, list(ranking.scores)):
         blocks.append(text)
     return Section(title, blocks, lead=_finding(study, ranking))
@@ -47,6 +57,25 @@ def reference_text(study: Study, base: Reference) -> str:
     return (
         "The reference is the tuned threshold that was most accurate on the training rows of each "
         f"setup and seed: {listed(chosen if len(names) > 1 else names)}."
+    )
+
+
+def _on_the_rank_mlp(study: Study, ranking: Ranking, base: Reference) -> str:
+    """Where the paper's classifier clearly loses, how the best fair one does."""
+    mlps = [method for method in study.methods if method.decider in RANK_MLPS]
+    gaps = (difference(ranking.scores[m], base.estimate) for m in mlps if m in ranking.scores)
+    if not any(gap.interval()[1] < 0 for gap in gaps) or not (best := best_rank_mlp(study)):
+        return ""
+    if [method.decider for method in mlps] == ["rank_mlp"]:
+        return (
+            "The rank MLP was trained in one way only, and twenty epochs are few steps on a small "
+            "gallery. Add rank_mlp_tuned to the deciders for the best one that validation finds."
+        )
+    gap = difference(best.estimate, base.estimate)
+    return (
+        "The best fair rank MLP, chosen by validation accuracy for each setup and seed, has an "
+        f"accuracy of {percent(best.estimate.value)}%: {percent(gap.value, signed=True)} points "
+        f"against the reference (95% interval {span(gap)})."
     )
 
 

@@ -25,13 +25,13 @@ _Found = dict[tuple[Method, Setup], dict[Metric, _ByGroup]]  # These setups leav
 
 
 def by_group(study: Study) -> Section | None:
-    found = _errors_by_group(study)
+    found = errors_by_group(study, lambda measured: measured.by_group)
     if not found:
         return None
     if len({name for kinds in found.values() for each in kinds.values() for name in each}) == 1:
         return Section("Errors and their counts", [_error_table(study, found, grouped=False)])
     gaps = {
-        (method, setup, metric): _gap(each)
+        (method, setup, metric): gap_entry(each)
         for (method, setup), kinds in found.items()
         for metric, each in kinds.items()
         if len(each) > 1
@@ -40,14 +40,16 @@ def by_group(study: Study) -> Section | None:
     return Section("Errors by group", [*blocks, _error_table(study, found, grouped=True)])
 
 
-def _errors_by_group(study: Study) -> _Found:
+def errors_by_group(
+    study: Study, groups_of: Callable[[Measured], dict[str, dict[Metric, Errors]]]
+) -> _Found:
     """The leading decider comes first. Groups that were searched together are told apart too."""
     found: _Found = defaultdict(lambda: {FPIR: {}, FNIR: {}})
     for method in dict.fromkeys([*overall(study).scores, *study.methods]):
         for setup in study.setups:
             seeds: dict[tuple[str, Metric], list[Errors]] = defaultdict(list)
             for measured in study.measured(setup, method):
-                for group, kinds in measured.by_group.items():
+                for group, kinds in groups_of(measured).items():
                     for metric, errors in kinds.items():
                         seeds[_group_name(group, setup), metric].append(errors)
             for (group, metric), each in seeds.items():
@@ -96,7 +98,7 @@ def _counts(errors: Errors) -> Entry:
     return Entry(f"{errors.errors:,} of {errors.searches:,}", counted(subjects, "subject"), values)
 
 
-def _gap(groups: _ByGroup) -> Entry:
+def gap_entry(groups: _ByGroup) -> Entry:
     """Each group against the lowest, at a level that allows for every pair that could be picked."""
     lowest = min(groups, key=lambda group: groups[group].rate.value)
     level = 1 - 0.05 / (len(groups) * (len(groups) - 1) / 2)
