@@ -52,7 +52,8 @@ def test_a_decider_tells_in_from_out_and_never_learns_from_test_probes(name):
     assert ((hits.subject == own) == (hits.mate_rank == 1)).all()
 
     alone = decider.decide(test.select(np.arange(len(own)) == 5))
-    assert (alone.hits.score[0], alone.threshold[0]) == (hits.score[5], decisions.threshold[5])
+    assert alone.hits.score[0] == pytest.approx(hits.score[5], rel=1e-6)  # BLAS rounds by batch
+    assert alone.threshold[0] == decisions.threshold[5]
 
     other = fitted(name, study(test_noise_seed=2)[0]).decide(test)
     np.testing.assert_array_equal(other.hits.score, hits.score)

@@ -14,8 +14,11 @@ from osrank.deciders.contract import (
     TrainingSearches,
 )
 from osrank.deciders.decider import Decider
+from osrank.deciders.extreme_value import ExtremeValue
+from osrank.deciders.local_score import LocalScore
 from osrank.deciders.pooling import PooledProbes, Pooling
 from osrank.deciders.rank_classifier import RankClassifier
+from osrank.deciders.s_norm import SNorm
 from osrank.deciders.thresholds import BestAccuracy, EvenOdds, FalseMatchRate, Fixed
 
 __all__ = [
@@ -26,11 +29,13 @@ __all__ = [
     "Decider",
     "Decisions",
     "EvenOdds",
+    "ExtremeValue",
     "FalseMatchRate",
     "FitData",
     "FittedDecider",
     "Fixed",
     "Fused",
+    "LocalScore",
     "MaxScore",
     "Nac",
     "NearestCentre",
@@ -38,6 +43,7 @@ __all__ = [
     "Pooling",
     "Prototype",
     "RankClassifier",
+    "SNorm",
     "Scorer",
     "State",
     "TargetFpir",
