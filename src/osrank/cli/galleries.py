@@ -99,8 +99,8 @@ def identify(argv: Sequence[str]) -> int:
     parser.add_argument(
         "--decider",
         metavar="NAME",
-        help="adapted, rank_mlp, max_score, cosine, nac or your own (default: the one that the "
-        "gallery remembers, or else adapted)",
+        help="adapted, rank_mlp, max_score, cosine, nac, local_score, s_norm, evm or your own "
+        "(default: the one that the gallery remembers, or else adapted)",
     )
     parser.add_argument(
         "--strangers",
@@ -108,6 +108,12 @@ def identify(argv: Sequence[str]) -> int:
         default=[],
         metavar="PATH",
         help="faces of other people, to calibrate this search on; may be repeated",
+    )
+    parser.add_argument(
+        "--together",
+        action="store_true",
+        help="each PATH, such as a folder of frames or an animation, shows one person and gets "
+        "one answer",
     )
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print one object per face and line")
@@ -132,6 +138,7 @@ def identify(argv: Sequence[str]) -> int:
         decider=arguments.decider,
         strangers=as_strangers(arguments.strangers, overrides),
         face=arguments.face,
+        together=arguments.together,
     )
     if arguments.json:
         show(text.json_lines(answers))
@@ -143,9 +150,9 @@ def identify(argv: Sequence[str]) -> int:
         show([*text.closing(answers, arguments.fpir), f"Wrote {page}"])
     else:
         show(text.identification_lines(answers, arguments.fpir))
-    if unread := [answer for answer in answers if answer.decision == "unreadable"]:
-        first = printable(f"{unread[0].probe} ({unread[0].reason})")
-        raise OsrankError(f"{text.counted(len(unread), 'file')} could not be read, such as {first}")
+    if unread := text.unread(answers):
+        files = text.counted(len(unread), "frame" if arguments.together else "file")
+        raise OsrankError(f"{files} could not be read, such as {printable(unread[0])}")
     return 0
 
 

@@ -27,6 +27,9 @@ MAX_SUSPECTS = 200  # the same, for what an enrolment doubts
 MAX_RANKS = 6
 LEAD = "A match is a lead, not proof. A score is a similarity, not a probability."
 CONFLICT = "another face in this photo was given the same subject, so one of them may be wrong"
+FIRST_FRAME = (
+    "this file has several frames, and only its first frame was read; --together reads all"
+)
 HEADLINES = {
     "in_gallery": "in the gallery",
     "not_in_gallery": "not in the gallery",
@@ -58,6 +61,7 @@ SUSPECTS = {
 _FACE_COLUMNS = ("probe", "face", "decision", "subject", "reason", "stranger_share", "condition")
 _MORE_COLUMNS = ("conflict", "method", "fpir", "lowest_fpir")
 _BOX_COLUMNS = ("x", "y", "width", "height")
+_LAST_COLUMNS = ("extrapolated", "frames", "frames_used", "set_aside", "first_frame_only")
 _CANDIDATE_COLUMNS = ("subject", "image", "score", "rank", "other_ranks")
 
 
@@ -87,10 +91,31 @@ def evidence(answer: Identification) -> str:
     return strength + condition + (f"; by {answer.method}" if answer.method != "adapted" else "")
 
 
+def set_aside(answer: Identification) -> list[str]:
+    """The frames that took no part, and why."""
+    return [f"{frame.name} ({frame.reason})" for frame in answer.frames if frame.set_aside]
+
+
+def frames_used(answer: Identification) -> str:
+    used = len(answer.frames) - len(set_aside(answer))
+    return f"{used:,} of {counted(len(answer.frames), 'frame')} used"
+
+
+def unread(answers: Sequence[Identification]) -> list[str]:
+    """The files and frames that could not be read, and why."""
+    whole = [(a.probe, a.reason) for a in answers if a.decision == "unreadable" and not a.frames]
+    parts = [(f.name, f.reason) for a in answers for f in a.frames if f.set_aside == "unreadable"]
+    return [f"{name} ({reason})" for name, reason in whole + parts]
+
+
 def closing(answers: Sequence[Identification], fpir: float) -> Iterator[str]:
     tally = Counter[str](answer.decision for answer in answers)
     counts = ", ".join(f"{tally[key]:,} {words}" for key, words in HEADLINES.items() if tally[key])
     yield f"At a false-match rate of {percent(fpir)}: {counts}."
+    if len(answers) > 1 and all(len(answer.frames) == 1 for answer in answers):
+        yield "--together pools the frames within each PATH; put one person's photos in a folder."
+    if any(frame.reason == AMBIGUOUS for answer in answers for frame in answer.frames):
+        yield f"Frames with several faces were set aside{FIXES[AMBIGUOUS]}."
     if any(answer.extrapolated for answer in answers):
         yield (
             "That rate is extrapolated: the gallery is too small to measure it, so only clear "
@@ -107,7 +132,7 @@ def closing(answers: Sequence[Identification], fpir: float) -> Iterator[str]:
 
 def identification_lines(answers: Sequence[Identification], fpir: float) -> Iterator[str]:
     for answer in answers:
-        where = ""
+        where = f" ({frames_used(answer)})" if answer.frames else ""
         if answer.box:
             where = " (face {} at {},{}, {}x{})".format(answer.face, *answer.box)
         named = f": {answer.subject}" if answer.subject else ""
@@ -115,6 +140,10 @@ def identification_lines(answers: Sequence[Identification], fpir: float) -> Iter
         yield f"  {HEADLINES[answer.decision].upper()}{named} ({evidence(answer)})"
         if answer.conflict:
             yield f"  WARNING: {CONFLICT}"
+        if answer.first_frame_only:
+            yield f"  WARNING: {FIRST_FRAME}"
+        if aside := set_aside(answer):
+            yield from (f"  {line}" for line in _listing("Set aside", aside))
         rows = [
             (c.subject, f"{c.score:.3f}", str(c.rank), ranks(c.other_ranks), c.image)
             for c in answer.candidates
@@ -218,16 +247,16 @@ def _listing(heading: str, names: Sequence[str], most: int | None = MAX_LISTED) 
 def json_lines(answers: Sequence[Identification]) -> Iterator[str]:
     for answer in answers:
         fields = asdict(answer)
-        del fields["picture"]
+        for each in (fields, *fields["frames"]):
+            del each["picture"]
         yield json.dumps(fields, allow_nan=False)
 
 
 def as_csv(answers: Sequence[Identification]) -> str:
-    """A row for each face, with its candidates side by side."""
+    """A row for each answer, with its candidates side by side."""
     most = max((len(answer.candidates) for answer in answers), default=0)
     header = [*_FACE_COLUMNS, *_MORE_COLUMNS, *_BOX_COLUMNS]
     header += [f"candidate_{n}_{name}" for n in range(1, most + 1) for name in _CANDIDATE_COLUMNS]
-    header.append("extrapolated")
     rows = []
     for answer in answers:
         row = [getattr(answer, name) for name in (*_FACE_COLUMNS, *_MORE_COLUMNS)]
@@ -235,9 +264,12 @@ def as_csv(answers: Sequence[Identification]) -> str:
         for each in answer.candidates:
             others = " ".join(map(str, each.other_ranks))
             row += [each.subject, each.image, each.score, each.rank, others]
-        row += [*[None] * (len(header) - len(row) - 1), answer.extrapolated]
+        frames, aside = len(answer.frames), set_aside(answer)
+        row += [*[None] * (len(header) - len(row)), answer.extrapolated]
+        row += [frames, frames - len(aside), "; ".join(aside)] if frames else [None] * 3
+        row.append(answer.first_frame_only)
         rows.append([printable(cell) if isinstance(cell, str) else cell for cell in row])
-    return csv_text(header, rows)
+    return csv_text([*header, *_LAST_COLUMNS], rows)
 
 
 def as_page(answers: Sequence[Identification], crops: Mapping[str, bytes], fpir: float) -> str:
@@ -257,5 +289,7 @@ def as_page(answers: Sequence[Identification], crops: Mapping[str, bytes], fpir:
         answers=answers,
         pictures={image: thumbnail(decode_image(png)) for image, png in crops.items()},
         closing=list(closing(answers, fpir)),
-        text={"HEADLINES": HEADLINES, "CONFLICT": CONFLICT, "evidence": evidence, "ranks": ranks},
+        text={"HEADLINES": HEADLINES, "CONFLICT": CONFLICT, "FIRST_FRAME": FIRST_FRAME}
+        | {each.__name__: each for each in (evidence, ranks, frames_used, percent)},
+        most_frames=MAX_LISTED,
     )

@@ -21,8 +21,20 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Frame:
+    """One of the photos that were searched together."""
+
+    name: str
+    weight: float = 0.0  # its share of the set's mean
+    set_aside: Literal["someone_else", "too_poor", "no_face", "unreadable"] | None = None
+    reason: str | None = None  # why it was set aside
+    box: tuple[int, ...] | None = None
+    picture: bytes | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
 class Identification:
-    """The answer for one face, or for a file that has none."""
+    """The answer for one face or one set of frames, or for a file that has no face."""
 
     probe: str
     decision: Decision
@@ -39,6 +51,8 @@ class Identification:
     candidates: tuple[Candidate, ...] = ()
     picture: bytes | None = field(default=None, repr=False)  # the aligned face, as a JPEG
     extrapolated: bool = False  # the gallery is too small to measure `fpir`, so it is an estimate
+    frames: tuple[Frame, ...] = ()  # of a set that was searched together
+    first_frame_only: bool = False  # the file has further frames, which were not read
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from osrank.files.atomic import write_atomically
 from osrank.gallery import changes
 from osrank.gallery.answers import Check, Enrolment, Identification, Info, Removal, Subject
 from osrank.gallery.checking import check_gallery, describe, find_fault, report_enrolment
+from osrank.gallery.frame_sets import FrameSet
 from osrank.gallery.identification import Search
 from osrank.gallery.intake import Input, Intake, read_labelled, read_unlabelled, subject_name
 from osrank.gallery.models import RequestedModels, check_sources, missing_files, new_spec
@@ -89,23 +90,27 @@ class Gallery:
 
     def identify(
         self,
-        *probes: Input,
+        *probes: Input | Sequence[Input],
         fpir: float = 0.01,
         top: int = 5,
         decider: str | None = None,
         strangers: Sequence[Input] = (),
         face: FaceChoice = None,
+        together: bool = False,
     ) -> list[Identification]:
         """One answer for each face, wrongly accepting about `fpir` of strangers at most.
 
-        The `decider` is `adapted`, unless the gallery remembers another.
+        The `decider` is `adapted`, unless the gallery remembers another. With `together`, each
+        probe is frames of one person, such as a folder, an animation or a list, and has one answer.
         """
-        fpir, policy = float(fpir), _policy(face, "every")
+        fpir, policy = float(fpir), _policy(face, "dominant" if together else "every")
         if not 0 < fpir < 1 or top < 1:
             raise OsrankError("fpir must lie between 0 and 1 (0.01 is 1%), and top be 1 or more")
         # A wrong folder or decider is refused before any long read.
         name = self._open(self._store.manifest()).remembered.decider(decider).kind
-        asked, nameless = read_unlabelled(probes), read_unlabelled(strangers)
+        sets = [FrameSet.read(each, index) for index, each in enumerate(probes) if together]
+        asked = [d for each in sets for d in each.datasets] if together else read_unlabelled(probes)
+        nameless = read_unlabelled(strangers)
 
         def answer(session: GallerySession) -> list[Identification]:
             check_sources(session.manifest.recipe, self._requested, [*asked, *nameless])
@@ -116,7 +121,8 @@ class Gallery:
                 fitted = session.decider(name, fpir)
             if not isinstance(fitted, str):
                 fitted = find_fault(session, fitted.vetting.levels) or fitted
-            return Search(session, fitted, name, fpir, top).of(asked, policy)
+            search = Search(session, fitted, name, fpir, top)
+            return search.of_sets(sets, policy) if together else search.of(asked, policy)
 
         return self._reading(answer)
 

@@ -3,26 +3,37 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
 from osrank.core.arrays import Ints, Pixels, Vectors, lengths_of, unit
 from osrank.core.errors import OsrankError, UnusableImageError
 from osrank.core.hardware import batches, in_threads
-from osrank.core.records import ORIGINAL, Dataset, Sample
+from osrank.core.records import ORIGINAL, Dataset, Drop, Sample
 from osrank.core.terminal import progress
-from osrank.deciders import Calibrated, Decisions
+from osrank.deciders import Calibrated, Decisions, PooledProbes, Pooling
 from osrank.embedding import Embedder, FacePolicy
 from osrank.embedding.embedder import NoFaceError
 from osrank.files.discovery import BROKEN_LINK, UNREADABLE_FOLDER
-from osrank.files.images import thumbnail
-from osrank.gallery.answers import Candidate, Identification
+from osrank.files.frames import has_several_frames
+from osrank.files.images import BytesImage, thumbnail
+from osrank.gallery.answers import Candidate, Decision, Frame, Identification
+from osrank.gallery.frame_sets import FrameSet
 from osrank.gallery.intake import PHOTOS_AT_ONCE, TINY, is_tiny, log_drops
 from osrank.gallery.session import GallerySession, rounded_up
-from osrank.search import Searches
+from osrank.search import NOBODY, Probes, Searches
 from osrank.search.ranks import Listed, list_candidates
 
 NOT_READ = (UNREADABLE_FOLDER, BROKEN_LINK)  # of all that a search of a folder passes over
+SOMEONE_ELSE = "it seems to show someone else"
+TOO_DAMAGED = "the face is too damaged for the matcher"
+# The decision for a set with no usable frame: the first that any of its frames gives.
+UNUSABLE: dict[str | None, Decision] = {
+    "too_poor": "undecided",
+    "no_face": "no_face",
+    "unreadable": "unreadable",
+}
 
 
 @dataclass(frozen=True)
@@ -40,10 +51,41 @@ class Search:
             answers = list(self._of_photos([s for each in datasets for s in each.samples], face))
         else:
             answers = [answer for each in datasets for answer in self._of_vectors(each)]
-        drops = [drop for each in datasets for drop in each.drops]
-        log_drops(drop for drop in drops if drop.reason not in NOT_READ)
-        unread = [drop for drop in drops if drop.reason in NOT_READ]
+        unread = _unread(datasets)
         return answers + [Identification(d.name, "unreadable", reason=d.reason) for d in unread]
+
+    def of_sets(self, sets: Sequence[FrameSet], face: FacePolicy) -> list[Identification]:
+        """One answer for each set."""
+        answers, photos = [], self.session.manifest.recipe.align
+        with progress("Identifying", sum(len(each.samples) for each in sets), "photo") as bar:
+            for each in sets:
+                frames, embedded = (
+                    each.embedded(self._embedder(each.samples), face, bar.update)
+                    if photos
+                    else each.saved()
+                )
+                frames += [Frame(d.name, 0, "unreadable", d.reason) for d in _unread(each.datasets)]
+                answers.append(self._of_frames(each.name, frames, embedded))
+        return answers
+
+    def _of_frames(self, name: str, frames: list[Frame], embedded: Vectors) -> Identification:
+        """`embedded` has a vector for each frame that is not yet set aside."""
+        asked = Identification(name, "undecided", frames=tuple(frames))
+        if not len(embedded):
+            nearest = min(frames, key=lambda frame: list(UNUSABLE).index(frame.set_aside))
+            return replace(asked, decision=UNUSABLE[nearest.set_aside], reason=nearest.reason)
+        session = self.session
+        if not session.snapshot.subjects:
+            return self._undecided([asked])[0]
+        vetting = session.vetting if isinstance(self.decider, str) else self.decider.vetting
+        pooling = Pooling(vetting.levels, vetting.quality, bool(session.manifest.recipe.align))
+        probes = pooling.probes(session.snapshot.enrolled, embedded, [len(embedded)])
+        rows = count()
+        frames = [f if f.set_aside else _weighed(f, probes, next(rows)) for f in frames]
+        best = max(frames, key=lambda frame: frame.weight)
+        return self._searched([replace(asked, frames=tuple(frames), picture=best.picture)], probes)[
+            0
+        ]
 
     def _of_vectors(self, dataset: Dataset) -> list[Identification]:
         rows = [sample.row for sample in dataset.samples]
@@ -56,11 +98,7 @@ class Search:
         return answers
 
     def _of_photos(self, samples: Sequence[Sample], face: FacePolicy) -> Iterator[Identification]:
-        embedder = self.session.embedder
-        if embedder.aligner.reads_landmarks and not any(sample.landmarks for sample in samples):
-            raise OsrankError(
-                "the gallery aligns by given landmarks, and these photos have none; add align=yunet"
-            )
+        embedder = self._embedder(samples)
         with progress("Identifying", len(samples), "photo") as bar:
             for some in batches(samples, PHOTOS_AT_ONCE):
                 seen = list(in_threads(lambda sample: _crop_faces(sample, embedder, face), some))
@@ -71,21 +109,36 @@ class Search:
                     yield from _with_conflicts([next(answers) for _ in crops]) if crops else found
                 bar.update(len(some))
 
+    def _embedder(self, samples: Sequence[Sample]) -> Embedder:
+        embedder = self.session.embedder
+        if embedder.aligner.reads_landmarks and not any(sample.landmarks for sample in samples):
+            raise OsrankError(
+                "the gallery aligns by given landmarks, and these photos have none; add align=yunet"
+            )
+        return embedder
+
     def _answer(self, asked: list[Identification], embedded: Vectors) -> list[Identification]:
-        if not asked:
-            return []
-        vectors, lengths = unit(embedded), lengths_of(embedded)
+        if not asked or not self.session.snapshot.subjects:
+            return self._undecided(asked)
+        gallery, nobody = self.session.snapshot.enrolled, np.full(len(asked), NOBODY)
+        probes = Probes(gallery, unit(embedded), nobody, lengths=lengths_of(embedded))
+        return self._searched(asked, probes)
+
+    def _undecided(self, asked: list[Identification]) -> list[Identification]:
+        """Where there is no decider."""
+        return [replace(each, reason=str(self.decider), fpir=self.fpir) for each in asked]
+
+    def _searched(self, asked: list[Identification], probes: Probes) -> list[Identification]:
         if isinstance(self.decider, str):
-            answers = [replace(each, reason=self.decider, fpir=self.fpir) for each in asked]
-            return self._listed(answers, vectors, None)
-        searches = Searches.non_mated(self.session.snapshot.enrolled, vectors, lengths=lengths)
+            return self._listed(self._undecided(asked), probes.vectors, None)
+        searches = Searches(probes, np.arange(len(asked)), np.zeros(len(asked), bool))
         made, supported = self.decider.decide(searches, self.fpir), self.decider.lowest_fpir
         lowest = rounded_up(supported) if supported > self.fpir else None
         answers = [
             self._decided(replace(each, fpir=self.fpir, lowest_fpir=lowest), made, index)
             for index, each in enumerate(asked)
         ]
-        return self._listed(answers, vectors, made.hits.subject)
+        return self._listed(answers, probes.vectors, made.hits.subject)
 
     def _decided(self, asked: Identification, made: Decisions, index: int) -> Identification:
         assert made.doubt is not None
@@ -110,8 +163,6 @@ class Search:
         self, answers: list[Identification], vectors: Vectors, chosen: Ints | None
     ) -> list[Identification]:
         """Candidates go by score, except that a subject who was named comes first."""
-        if not self.session.snapshot.subjects:
-            return answers
         lists = list_candidates(vectors, self.session.snapshot.enrolled, self.top, chosen)
         return [
             replace(answer, candidates=_named_first(map(self._candidate, listed), answer.subject))
@@ -129,16 +180,19 @@ def _crop_faces(
     sample: Sample, embedder: Embedder, policy: FacePolicy
 ) -> tuple[list[Identification], list[Pixels]]:
     """An open answer and a crop for each face; or a final answer, and no crop."""
+    assert sample.image is not None
+    asked = Identification(sample.key, "undecided")
     try:
-        (_, faces, _), crops = embedder.crops(sample, policy)
+        photo = sample.image.read()
+        asked = replace(asked, first_frame_only=has_several_frames(photo))
+        (_, faces, _), crops = embedder.crops(replace(sample, image=BytesImage(photo)), policy)
     except NoFaceError as error:
-        return [Identification(sample.key, "no_face", reason=error.reason)], []
+        return [replace(asked, decision="no_face", reason=error.reason)], []
     except UnusableImageError as error:
-        return [Identification(sample.key, "unreadable", reason=error.reason)], []
+        return [replace(asked, decision="unreadable", reason=error.reason)], []
     found = [
-        Identification(
-            sample.key,
-            "undecided",
+        replace(
+            asked,
             reason=TINY if is_tiny(face) else None,
             face=number,
             box=tuple(round(value) for value in face.box),
@@ -147,6 +201,21 @@ def _crop_faces(
         for number, (face, crop) in enumerate(zip(faces, crops, strict=True), start=1)
     ]
     return found, crops
+
+
+def _unread(datasets: Sequence[Dataset]) -> list[Drop]:
+    """What could not be read in a folder. All else that was passed over is logged."""
+    drops = [drop for each in datasets for drop in each.drops]
+    log_drops(drop for drop in drops if drop.reason not in NOT_READ)
+    return [drop for drop in drops if drop.reason in NOT_READ]
+
+
+def _weighed(frame: Frame, probes: PooledProbes, row: int) -> Frame:
+    if probes.someone_else[row]:
+        return replace(frame, set_aside="someone_else", reason=SOMEONE_ELSE)
+    if probes.unreadable[row]:
+        return replace(frame, set_aside="too_poor", reason=TOO_DAMAGED)
+    return replace(frame, weight=float(f"{probes.weight[row]:.3g}"))
 
 
 def _named_first(candidates: Iterable[Candidate], subject: str | None) -> tuple[Candidate, ...]:

@@ -19,6 +19,7 @@ from osrank.core.records import ORIGINAL, Dataset, Drop, Sample, count_drops
 from osrank.core.terminal import progress
 from osrank.datasets.sources import read_probes, read_source
 from osrank.embedding import Embedder, FacePolicy
+from osrank.files.frames import has_several_frames
 from osrank.files.images import BytesImage, encode_png
 from osrank.files.names import as_key
 from osrank.gallery.segments import MAX_BYTES, STRANGER, Batch, Record, as_columns
@@ -47,7 +48,7 @@ def read_labelled(sources: Sequence[Input], subject: str | None) -> list[Dataset
     ]
 
 
-def read_unlabelled(sources: Sequence[Input]) -> list[Dataset]:
+def read_unlabelled(sources: Sequence[Input | Sequence[Input]]) -> list[Dataset]:
     """Probes or strangers."""
     return [
         read_probes(source)
@@ -74,7 +75,7 @@ def saved_views(dataset: Dataset) -> dict[str, Vectors]:
     return dict(dataset.vectors)
 
 
-def _in_memory(source: bytes | npt.NDArray[Any] | Dataset, index: int, subject: str) -> Dataset:
+def _in_memory(source: object, index: int, subject: str) -> Dataset:
     if isinstance(source, Dataset):
         return source
     if isinstance(source, np.ndarray) and source.dtype.kind == "f" and source.ndim in (1, 2):
@@ -235,7 +236,9 @@ def _enrollable(sample: Sample) -> str:
 
 def _content(sample: Sample) -> bytes:
     assert sample.image is not None
-    return sample.image.read()
+    if has_several_frames(content := sample.image.read()):
+        log.warning("%s has several frames, and only its first frame was read", sample.key)
+    return content
 
 
 def _batch(records: list[Record], crops: list[Pixels] | None, vectors: dict[str, Vectors]) -> Batch:
