@@ -23,7 +23,10 @@ class Condition(Part):
     config_group = "condition"
 
     def transform(self, crop: Pixels, random: np.random.Generator) -> Pixels:
-        """A damaged copy of a (224, 224, 3) uint8 RGB crop. Several threads may call it at once."""
+        """A damaged copy of a (224, 224, 3) uint8 RGB crop. Several threads may call it at once.
+
+        Before `detect` in a chain, it is given a photo of any shape at the crop's scale.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define transform(crop, random)")
 
     @property
@@ -40,11 +43,19 @@ class Condition(Part):
         """The dataset's label of the photos that serve as probes."""
         return ORIGINAL
 
+    @property
+    def detects(self) -> bool:
+        """Whether it damages the whole photo, in which the face must then be found again."""
+        return False
+
     def apply(self, crop: Pixels, seed: int) -> Pixels:
         """The crop under this condition. The same seed gives the same pixels in any process."""
+        return self.apply_at_any_size(full_size(crop), seed) if self.changes_pixels else crop
+
+    def apply_at_any_size(self, pixels: Pixels, seed: int) -> Pixels:
         if not self.changes_pixels:
-            return crop
-        image = np.asarray(self.transform(full_size(crop).copy(), np.random.default_rng(seed)))
+            return pixels
+        image = np.asarray(self.transform(pixels.copy(), np.random.default_rng(seed)))
         if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
             raise OsrankError(
                 f"condition {self.label} gave {image.dtype} pixels of shape {image.shape}; "
@@ -109,6 +120,18 @@ class Captured(Original):
         return self.name
 
 
+class Detect(Deterministic):
+    """The place in a chain where the face is sought: the steps before it damage the whole photo."""
+
+    kind: str = "detect"
+
+    def transform(self, crop: Pixels, random: np.random.Generator) -> Pixels:
+        raise OsrankError(
+            "detect serves only for the probes of a run, after another condition, as in "
+            "condition=blur+detect; leave it out here"
+        )
+
+
 class Albumentation(Adopted, Condition):
     """Any albumentations transform, or a `Compose` of them."""
 
@@ -151,6 +174,15 @@ class Chain(Condition):
     @property
     def photographed(self) -> str:
         return min({step.photographed for step in self.steps} - {ORIGINAL}, default=ORIGINAL)
+
+    @property
+    def detects(self) -> bool:
+        return any(isinstance(step, Detect) for step in self.steps)
+
+    def around_detection(self) -> tuple[list[Condition], list[Condition]]:
+        """The steps before `detect`, and those after it."""
+        at = [isinstance(step, Detect) for step in self.steps].index(True)
+        return self.steps[:at], self.steps[at + 1 :]
 
     def transform(self, crop: Pixels, random: np.random.Generator) -> Pixels:
         for step in self.steps:

@@ -33,16 +33,18 @@ class Downsample(Deterministic):
     antialias: bool = IN_CONF
 
     def transform(self, crop: Pixels, random: np.random.Generator) -> Pixels:
-        small = (self.size, self.size)
+        height, width = crop.shape[:2]
+        small = max(1, round(self.size * width / SIDE)), max(1, round(self.size * height / SIDE))
         if self.antialias:
             reduced = Image.fromarray(crop).resize(small, Image.Resampling.BICUBIC)
         else:
             reduced = Image.fromarray(cv2.resize(crop, small, interpolation=cv2.INTER_CUBIC))
         # A 112-pixel network should get one bicubic enlargement, with no further smoothing. So
         # enlarge to half size and double each pixel, which its area averaging undoes exactly.
-        side = SIDE // 2 if 2 * self.size <= SIDE else SIDE
-        enlarged = reduced.resize((side, side), Image.Resampling.BICUBIC)
-        return np.array(enlarged.resize((SIDE, SIDE), Image.Resampling.NEAREST))
+        halve = 2 * self.size <= SIDE == height == width
+        size = (SIDE // 2, SIDE // 2) if halve else (width, height)
+        enlarged = reduced.resize(size, Image.Resampling.BICUBIC)
+        return np.array(enlarged.resize((width, height), Image.Resampling.NEAREST))
 
 
 class Jpeg(Deterministic):

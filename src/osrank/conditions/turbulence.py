@@ -14,11 +14,12 @@ import numpy as np
 from scipy import fft, special
 from threadpoolctl import threadpool_limits
 
+from osrank.conditions.contract import SIDE
 from osrank.core.arrays import Floats, Mask, Pixels, Vectors
 
 MODES = range(2, 37)  # the first two are tilts
 PUPIL = 32  # samples across the aperture
-PSF_GRID = 5  # PSFs along each side of the image
+PSF_GRID = 5  # PSFs along each side of a crop; a larger image has them as close together
 PSF_WIDTH = 33
 WARP_STEP = 8  # pixels between the nodes at which shifts are drawn
 APERTURES_PER_PIXEL = 0.075
@@ -30,11 +31,14 @@ def turbulent(
     image: Pixels, d_over_r0: float, sampling: float, random: np.random.Generator
 ) -> Pixels:
     """One exposure of an RGB image."""
-    aberrations = draw_aberrations(PSF_GRID**2, d_over_r0, random)
+    height, width = image.shape[:2]
+    aberrations = draw_aberrations(len(_tents(height)) * len(_tents(width)), d_over_r0, random)
     aberrations[:, :2] = 0  # tilt is the warp's work
     blurred = varying_blur(image, point_spread(aberrations, sampling, PSF_WIDTH))
-    height, width = image.shape[:2]
-    x, y = draw_shifts(height, width, random) * np.float32(tilt_shift(d_over_r0, sampling))
+    # Drawing takes cubic time, so a crop's field is mirrored to fill a larger image.
+    shifts = draw_shifts(min(height, SIDE), min(width, SIDE), random)
+    beyond = [(0, max(0, side - SIDE)) for side in (0, height, width)]
+    x, y = np.pad(shifts, beyond, "symmetric") * np.float32(tilt_shift(d_over_r0, sampling))
     x += np.arange(width, dtype=np.float32)
     y += np.arange(height, dtype=np.float32)[:, None]
     warped = cv2.remap(blurred, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
@@ -69,8 +73,9 @@ def _convolve(planes: Vectors, psf: Vectors) -> Vectors:
 @cache
 def _tents(side: int) -> list[tuple[int, Vectors]]:
     """For each node along one side: the first pixel that it bears on, and its weights."""
-    position = np.linspace(0, PSF_GRID - 1, side)
-    tents = (1 - np.abs(position - node) for node in range(PSF_GRID))
+    count = 1 + round((PSF_GRID - 1) * max(1, side / SIDE))
+    position = np.linspace(0, count - 1, side)
+    tents = (1 - np.abs(position - node) for node in range(count))
     return [(int(np.argmax(tent > 0)), tent[tent > 0].astype(np.float32)) for tent in tents]
 
 

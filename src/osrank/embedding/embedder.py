@@ -119,7 +119,8 @@ class Embedder:
         """Do the late imports before the workers start: two threads importing torch can clash."""
         self.network.build()
         for condition in conditions:
-            condition.apply(np.zeros((SIDE, SIDE, 3), np.uint8), seed=0)
+            if not condition.detects:
+                condition.apply(np.zeros((SIDE, SIDE, 3), np.uint8), seed=0)
 
 
 def image_seed(seed: int, content: str) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from osrank.align import Aligner, Face
+from osrank.conditions import Condition
 from osrank.core.arrays import Pixels
 from osrank.core.errors import OsrankError, UnusableImageError
 from osrank.core.hardware import batches, in_threads
@@ -14,6 +15,7 @@ from osrank.core.records import Sample
 from osrank.core.terminal import progress
 from osrank.embedding.cache import CacheFile, Request, Task, get_or_compute
 from osrank.embedding.embedder import find_faces
+from osrank.embedding.redetection import redetected
 from osrank.files.images import decode_image
 
 _FACE, _FAILURE = b"+", b"-"  # the first byte of an outcome
@@ -81,7 +83,17 @@ class Locator:
         return [self._known[sample] for sample in samples]
 
     def crop(self, sample: Sample, located: Located) -> Pixels:
-        return self._aligner.crop(decode_image(self._read(sample, located.content)), located.face)
+        return self._aligner.crop(self._photo(sample, located), located.face)
+
+    def redetected(
+        self, sample: Sample, located: Located, condition: Condition, seed: int
+    ) -> Pixels | None:
+        """The crop under a condition that `detects`; None if the face is missed."""
+        photo = self._photo(sample, located)
+        return redetected(self._aligner, photo, located.face, condition, seed)
+
+    def _photo(self, sample: Sample, located: Located) -> Pixels:
+        return decode_image(self._read(sample, located.content))
 
     def _contents(self, samples: list[Sample]) -> list[bytes | UnusableImageError]:
         """Digests, reading only the photos whose stamps are new."""

@@ -18,6 +18,7 @@ from osrank.datasets.pairs import Pairs
 from osrank.embedding.cache import CacheFile, Request, Task, get_or_compute
 from osrank.embedding.embedder import Embedder, image_seed, warn_of_crop_mismatch
 from osrank.embedding.locating import Located, Locator, cache_key
+from osrank.embedding.redetection import require_detector
 from osrank.embedding.sources import (
     SavedVectors,
     Screened,
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 
 # The packages on the way from a photo to its vector. Vectors are cached under their source.
 _CODE = ("core", "files", "align", "conditions", "matchers", "embedding")
+_MISSED = b""  # stands for the vector of a face that is not found once the photo is damaged
 _NAMED_DROPS = 10  # the rest are only counted
 _MATCHER_FOR = {
     "photos": "choose a network, such as matcher=adaface or matcher=onnx matcher.weights=FILE",
@@ -65,6 +67,7 @@ class CachedPhotos(VectorSource):
         self._embedder.check()
 
     def supports(self, condition: Condition) -> bool:
+        require_detector(self._embedder.aligner, condition)
         return condition.photographed in {ORIGINAL, *self._captured}
 
     @cached_property
@@ -93,6 +96,11 @@ class CachedPhotos(VectorSource):
         self, samples: Sequence[Sample], conditions: Sequence[Condition], seed: int
     ) -> list[Vectors]:
         return list(map(self._embedder.without_style, self._rows(samples, conditions, seed)))
+
+    def missed(self, samples: Sequence[Sample], condition: Condition, seed: int) -> set[str]:
+        """The keys of the usable photos whose face is not found again under `condition`."""
+        requests = self._cached(samples, [condition], seed) if condition.detects else ()
+        return {samples[each.index].key for each in requests if _MISSED in each.values.values()}
 
     def fuse(self, subjects: Sequence[Sequence[Sample]]) -> Vectors | None:
         if not self.matcher.style_width:
@@ -157,6 +165,11 @@ class CachedPhotos(VectorSource):
             return [self._embedder.rows([]) for _ in conditions]
         arrays: list[Vectors] = []
         for request in self._cached(samples, conditions, seed):
+            if _MISSED in request.values.values():
+                raise OsrankError(
+                    f"no face is found in {samples[request.index].key} once it is damaged; "
+                    "use detect in the probes' condition alone"
+                )
             rows = [np.frombuffer(request.values[key], "<f4") for key in request.keys]
             arrays = arrays or [np.empty((len(samples), len(row)), np.float32) for row in rows]
             for array, row in zip(arrays, rows, strict=True):
@@ -176,13 +189,25 @@ class CachedPhotos(VectorSource):
         def make(requests: list[Request]) -> None:
             gaps, views = [], []
             for each in requests:
-                found = located[each.index]
-                crop = self._locator.crop(samples[each.index], found)
+                sample, found, crop = samples[each.index], located[each.index], None
+                own_seed = image_seed(seed, found.content.hex())
                 for key, condition in dict(zip(each.keys, conditions, strict=True)).items():
-                    if key not in each.values:
-                        gaps.append((each, key))
-                        views.append((crop, condition, image_seed(seed, found.content.hex())))
-            for (each, key), row in zip(gaps, self._embedder.rows(views), strict=True):
+                    if key in each.values:
+                        continue
+                    if not condition.detects:
+                        crop = self._locator.crop(sample, found) if crop is None else crop
+                        views.append((crop, condition, own_seed))
+                    elif (
+                        own := self._locator.redetected(sample, found, condition, own_seed)
+                    ) is None:
+                        each.values[key] = _MISSED
+                        continue
+                    else:
+                        views.append((own, Original(), own_seed))
+                    gaps.append((each, key))
+            for (each, key), row in zip(
+                gaps, self._embedder.rows(views) if views else (), strict=True
+            ):
                 each.values[key] = row.astype("<f4").tobytes()
 
         prepare, batch = partial(self._embedder.warm_up, conditions), self._embedder.photos_at_once
@@ -242,7 +267,10 @@ def score_pairs(
     usable, drops = source.usable(pairs.samples)
     keys = {sample.key for sample in usable}
     good = np.array([sample.key in keys for sample in pairs.samples])
-    compared = good[pairs.left] & good[pairs.right]
+    second = [pairs.samples[photo] for photo in np.unique(pairs.right) if good[photo]]
+    missed = source.missed(second, condition, seed)
+    found = np.array([sample.key not in missed for sample in pairs.samples])
+    compared = good[pairs.left] & (good & found)[pairs.right]
     sides = []
     for side, own in ((pairs.left, Original()), (pairs.right, condition)):
         photos, places = np.unique(side[compared], return_inverse=True)

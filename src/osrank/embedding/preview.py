@@ -24,7 +24,8 @@ from osrank.core.arrays import Pixels
 from osrank.core.errors import OsrankError
 from osrank.core.records import ORIGINAL, Sample
 from osrank.embedding.embedder import image_seed
-from osrank.embedding.locating import Locator
+from osrank.embedding.locating import Located, Locator
+from osrank.embedding.redetection import require_detector
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ def preview_sheet(
     samples: Sequence[Sample], aligner: Aligner, chosen: Condition, seed: int, count: int
 ) -> Image.Image:
     """The first `count` subjects' latest photos, with the very pixels that a run would embed."""
+    require_detector(aligner, chosen)
     conditions = _columns(samples, chosen)
     rows = list(islice(_rows(samples, Locator(aligner), conditions, seed), count))
     if not rows:
@@ -67,17 +69,23 @@ def _rows(
             if found.failure:
                 log.warning("Left out %s: %s", sample.key, found.failure)
             else:
-                own_seed = image_seed(seed, found.content.hex())
-                faces[sample.condition] = locator.crop(sample, found), own_seed
+                faces[sample.condition] = sample, found
         if ORIGINAL in faces:
-            yield latest[ORIGINAL].key, [_view(faces, condition) for condition in conditions]
+            yield latest[ORIGINAL].key, [_view(locator, faces, each, seed) for each in conditions]
         elif (failures := failures + 1) == _MAX_FAILURES:
             return
 
 
-def _view(faces: dict[str, tuple[Pixels, int]], condition: Condition) -> Pixels | None:
-    face = faces.get(condition.photographed)
-    return None if face is None else condition.apply(*face)
+def _view(
+    locator: Locator, faces: dict[str, tuple[Sample, Located]], condition: Condition, seed: int
+) -> Pixels | None:
+    if condition.photographed not in faces:
+        return None
+    sample, found = faces[condition.photographed]
+    seed = image_seed(seed, found.content.hex())
+    if condition.detects:
+        return locator.redetected(sample, found, condition, seed)
+    return condition.apply(locator.crop(sample, found), seed)
 
 
 def contact_sheet(
