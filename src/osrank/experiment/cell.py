@@ -60,7 +60,7 @@ class Cell:
         settings = self.settings
         dataset, matcher = self.inputs.dataset(settings), self.inputs.source(settings).matcher
         split = self.inputs.split(settings)
-        evaluations = [self._evaluate(trial) for trial in split.trials]
+        evaluations = [self._evaluate(trial) for trial in self.inputs.trials(settings)]
         names = [
             name for name in evaluations[0].metrics if all(name in e.metrics for e in evaluations)
         ]
@@ -196,7 +196,7 @@ class Cell:
         barred = trial.held_out if self.settings.protocol.transfer[1] else ()
         gallery = searches.gallery
         if other := self.settings.trained_on:
-            (trial,) = self.inputs.split(other).trials
+            (trial,) = self.inputs.trials(other)
             searches = self._searches(other, self.inputs.source(other), trial)
         allowed = np.array([probe.subject not in barred for probe in trial.probes])
         rows = np.flatnonzero(~trial.is_test & allowed[trial.probe] & trial.has_face)
@@ -315,7 +315,7 @@ def load_decider(
 
     settings = RunSettings.restore(saved | {"deciders": {name: saved["deciders"][name]}}, options)
     cell = Cell(settings, Inputs(), folder.parents[1])
-    trials = cell.inputs.split(settings).trials
+    trials = cell.inputs.trials(settings)
     fitted = [decider.fit(cell.given_to(decider, cell.prepare(trial).data)) for trial in trials]
     again = evaluation.combine([{"threshold": each.threshold} for each in fitted])["threshold"]
     if not math.isclose(again or 0, result.metrics[name]["threshold"] or 0, abs_tol=1e-4):

@@ -64,6 +64,20 @@ class Inputs:
         key += [settings.condition.photographed, tuned_on]
         return self._once("split", key, partial(self._draw, settings))
 
+    def trials(self, settings: RunSettings) -> Sequence[Trial]:
+        """The split's trials, without the probes' faces that the condition makes undetectable."""
+        trials, source = self.split(settings).trials, self.source(settings)
+        if not (settings.condition.detects and isinstance(source, CachedPhotos)):
+            return trials
+        samples = list(dict.fromkeys(sample for trial in trials for sample in trial.probe_samples))
+        missed = source.missed(samples, settings.condition, settings.seed)
+        if len(missed) == len(samples):
+            raise OsrankError(
+                f"no probe's face is found under condition={settings.condition.label}; "
+                "choose a milder strength"
+            )
+        return [trial.without_faces(missed) for trial in trials]
+
     def check_files(self, settings: RunSettings) -> None:
         """The data and the weights can be read, and the data knows a condition that has no file."""
         condition, files = settings.condition, settings.options.names("condition")

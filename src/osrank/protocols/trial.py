@@ -96,6 +96,14 @@ class Trial:
         count = len(probes)
         return cls(gallery, probes, np.arange(count), mated, np.ones(count, bool), name, pooled)
 
+    def without_faces(self, missed: Set[str]) -> "Trial":
+        """The same searches, where the probe photos with these keys show no face."""
+        probes = [
+            replace(probe, samples=tuple(s for s in probe.samples if s.key not in missed))
+            for probe in self.probes
+        ]
+        return replace(self, probes=probes)
+
     @cached_property
     def has_face(self) -> Mask:
         """Which searches can be made."""
