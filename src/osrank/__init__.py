@@ -18,7 +18,7 @@ os.environ.update(
 
 if TYPE_CHECKING:
     from osrank.core.errors import OsrankError
-    from osrank.experiment.cell import load_decider
+    from osrank.experiment.saved import load_decider
     from osrank.gallery.gallery import Gallery
     from osrank.results.table import load_results
     from osrank.sweep.running import run
@@ -39,7 +39,7 @@ _HOMES = {
     "OsrankError": "core.errors",
     "RankDataModule": "training.datamodules",
     "RankMLP": "training.rank_mlp",
-    "load_decider": "experiment.cell",
+    "load_decider": "experiment.saved",
     "load_results": "results.table",
     "run": "sweep.running",
 }

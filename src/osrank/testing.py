@@ -31,7 +31,8 @@ def check_reader(reader: Reader) -> None:
     _check_part(reader)
     dataset = read_dataset(reader)
     _require(list(dataset.samples) == list(reader.read().samples), "two reads differ")
-    rows = min(map(len, dataset.vectors.values()), default=0)
+    arrays = [dataset.lists.mate] if dataset.lists else dataset.vectors.values()
+    rows = min(map(len, arrays), default=0)
     for sample in dataset.samples:
         _require(sample.key and sample.subject, "a sample has no key or no subject")
         held = sample.image or dataset.simulate or 0 <= sample.row < rows

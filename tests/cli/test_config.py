@@ -97,6 +97,7 @@ def cells_of(*arguments, config_dir=None):
 
 
 NEEDS = {"morph": ["dataset.root=x"], "mfad": ["dataset.path=x"]}
+NEEDS["evidence"] = ["paths.lfw_gender=x", "paths.cfp=x", "weights.onnx=x"]
 PAPER_SIZES = {"morph": 64, "mfad": 40, "simulated": 104}
 
 

@@ -10,8 +10,9 @@ from osrank.core.arrays import unit
 from osrank.core.errors import OsrankError
 from osrank.core.options import BUILT_IN
 from osrank.datasets import Cfp, Folders
-from osrank.experiment.cell import Cell, load_decider
+from osrank.experiment.cell import Cell
 from osrank.experiment.inputs import Inputs
+from osrank.experiment.saved import load_decider
 from osrank.protocols import OpenSet, Population
 from osrank.sweep.composing import load_settings
 from osrank.sweep.grids import expand, split_request
@@ -139,6 +140,22 @@ def test_saved_vectors_can_be_enrolled_under_a_condition_that_they_hold(faces, t
     assert missed(everything) < 0.2 < 0.9 < missed(everything, "protocol.gallery_condition=blur")
     with pytest.raises(OsrankError, match="no vectors under jpeg"):
         missed("protocol.gallery_condition=jpeg")
+
+
+def test_pooled_probes_are_missed_less_and_strangers_no_more_often_accepted(tmp_path):
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(600, 1, 32)) + 1.2 * random.normal(size=(600, 10, 32))
+    np.savez(tmp_path / "v.npz", embedding=vectors.reshape(-1, 32), subject=np.arange(6000) // 10)
+
+    def rates(count):
+        data = ["dataset=embeddings", f"dataset.path={tmp_path / 'v.npz'}", "protocol=openset"]
+        own = [f"protocol.probe_images={count}", "protocol.fpir=0.05", "decider=cosine"]
+        return Cell(load_settings(data + own), Inputs(), tmp_path).run()[0].metrics["cosine"]
+
+    single, pooled = rates(1), rates(3)
+    assert (pooled["n_mated"], pooled["n_nonmated"]) == (300 * 2, 300 * 3)
+    assert pooled["fnir"] < single["fnir"] - 0.1
+    assert pooled["fpir"] < 0.07
 
 
 def test_only_a_machine_that_will_run_the_cells_must_have_a_gpu(faces, tmp_path, monkeypatch):

@@ -294,3 +294,19 @@ def test_a_share_of_the_enrolled_images_is_degraded_and_shares_are_nested(kind):
     assert not none.degraded
     assert few.degraded < many.degraded < enrolled
     assert (4 * len(few.degraded), 2 * len(many.degraded)) == (len(enrolled), len(enrolled))
+
+
+@given(SIZES, SEEDS, st.sampled_from([InOut, OpenSet]), st.integers(2, 3))
+def test_a_probe_can_be_several_photos_of_which_none_is_enrolled(sizes, seed, kind, count):
+    population = people([*sizes, *[7] * 5])
+    draw = kind(probe_images=count).draw(population, seed)
+    (trial,) = draw.trials
+    used = [sample.key for sample in (*trial.gallery_samples, *trial.probe_samples)]
+    assert len(used) == len(set(used))
+    assert {len(images) for images in trial.gallery} == {4}
+    for probe in trial.probes:
+        assert [sample.subject for sample in probe.samples] == [probe.subject] * count
+        assert (
+            kind is OpenSet or list(probe.samples) == population.subjects()[probe.subject][-count:]
+        )
+    assert kind is InOut or len(used) + len(draw.drops) == len(population.samples)

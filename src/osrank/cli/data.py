@@ -11,7 +11,7 @@ from osrank.core.options import Options
 from osrank.core.terminal import aligned, show
 
 if TYPE_CHECKING:
-    from osrank.core.records import Dataset, Drop, Sample
+    from osrank.core.records import Dataset, Drop, Sample, ScoreLists
 
 _EXAMPLES = 3
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".pdf": "PDF"}
@@ -37,6 +37,9 @@ def inspect(argv: Sequence[str]) -> int:
     settings = load_settings(arguments.overrides, Options.at(arguments.config_dir))
     dataset = read_dataset(settings.dataset)
     samples = select_group(dataset, settings.group)
+    if dataset.lists:
+        show(_of_lists(dataset, dataset.lists, samples, None if arguments.all else _EXAMPLES))
+        return 0
     faulty = [] if arguments.quick else usable_samples(dataset, samples)[1]
     unusable = left_out(faulty, settings.protocol)
     dropped = {drop.name for drop in unusable}
@@ -58,6 +61,28 @@ def inspect(argv: Sequence[str]) -> int:
     ]
     show(lines)
     return 0
+
+
+def _of_lists(
+    dataset: "Dataset", lists: "ScoreLists", samples: Sequence["Sample"], most: int | None
+) -> Iterator[str]:
+    from osrank.core.records import NOBODY
+
+    longest = lists.lengths.max()
+    yield f"Dataset {dataset.name}: {len(lists.score):,} scores in lists of up to {longest:,}"
+    yield f"Gallery: {len(lists.candidates):,} images of {len(lists.subjects):,} subjects are known"
+    counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for sample in samples:
+        own = counts[sample.condition, sample.group or "(none)"]
+        own["strangers" if lists.mate[sample.row] == NOBODY else "mated"] += 1
+        own["failed"] += not lists.lengths[sample.row]
+    headings = ("mated", "strangers", "failed")
+    body = [
+        [*key, *(f"{counts[key][heading]:,}" for heading in headings)] for key in sorted(counts)
+    ]
+    yield from ["", *aligned([["condition", "group", *headings], *body], labels=2), ""]
+    yield from _dropped(dataset.drops, most)
+    yield from (f"Note: {note}" for note in dataset.notes)
 
 
 def _contents(dataset: "Dataset") -> str:

@@ -17,6 +17,8 @@ COMMANDS = {
     "run": ("sweeps", "run an experiment, or with -m a sweep"),
     "report": ("sweeps", "rebuild the report of a sweep, or compare several"),
     "ui": ("sweeps", "open the MLflow UI on this machine"),
+    "decide": ("cells", "apply a decider that was fitted on score lists to new ones"),
+    "export": ("cells", "save a cell's searches as score files, or its vectors"),
     "enrol": ("galleries", "add faces to a gallery"),
     "identify": ("galleries", "ask whether faces are in a gallery"),
     "gallery": ("galleries", "list, check, remove, describe or tune a gallery's subjects"),

@@ -21,3 +21,10 @@ def unit(vectors: npt.ArrayLike) -> Vectors:
     values = np.asarray(vectors, dtype=np.float32)
     lengths = np.maximum(lengths_of(values), np.finfo(np.float32).tiny)
     return np.asarray(values / lengths[..., None], np.float32)
+
+
+def places_in_runs(labels: npt.NDArray[np.integer]) -> Ints:
+    """For labels that lie in runs of equal ones, each one's place in its run, from 0."""
+    places = np.arange(len(labels))
+    starts = places * np.concatenate([[True], labels[1:] != labels[:-1]])[: len(labels)]
+    return places - np.maximum.accumulate(starts)

@@ -6,12 +6,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, Protocol
 
-from osrank.core.arrays import Vectors
+import numpy as np
+
+from osrank.core.arrays import Floats, Ints, Vectors
 
 ORIGINAL = "original"
-Holding = Literal["photos", "saved vectors", "simulated vectors"]
+NOBODY = -1  # the subject index of a probe whose subject is not enrolled
+Holding = Literal["photos", "saved vectors", "simulated vectors", "score lists"]
 
 
 class ImageSource(Protocol):
@@ -60,6 +64,29 @@ def count_drops(drops: Iterable[Drop]) -> dict[str, int]:
     return dict(sorted(Counter(f"{drop.kind}: {drop.reason}" for drop in drops).items()))
 
 
+@dataclass(frozen=True, eq=False)
+class ScoreLists:
+    """A black-box matcher's candidate lists, and as much of its gallery as they show."""
+
+    candidates: Sequence[str]  # the images, with each subject's side by side
+    subjects: Sequence[str]
+    sizes: Ints  # how many of the candidates each subject has
+    bounds: Ints  # list i has the rows from `bounds[i]` up to `bounds[i + 1]`, best first
+    candidate: Ints  # of each row
+    score: Floats  # of each row; higher is more alike
+    mate: Ints  # each list's own subject, or NOBODY
+    distances: bool  # the file's scores were negated
+    images: int  # that a subject usually has
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.bounds)
+
+    @cached_property
+    def subject_of(self) -> Ints:
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+
 @dataclass(frozen=True)
 class Dataset:
     """Samples in natural order of subject, and within a subject from oldest to most recent."""
@@ -75,9 +102,12 @@ class Dataset:
     template_lists: Mapping[str, frozenset[str]] = field(default_factory=dict)
     # The simulator's vectors of some samples, for a matcher's quality and a condition.
     simulate: Callable[[Sequence[Sample], float, str], Vectors] | None = None
+    lists: ScoreLists | None = None  # a sample is then a probe, and its `row` is its list
 
     @property
     def holds(self) -> Holding:
+        if self.lists:
+            return "score lists"
         return (
             "simulated vectors" if self.simulate else "saved vectors" if self.vectors else "photos"
         )

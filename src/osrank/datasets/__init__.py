@@ -9,6 +9,7 @@ from osrank.datasets.morph import Morph
 from osrank.datasets.photos import Folders, Manifest
 from osrank.datasets.samples import arrange
 from osrank.datasets.saved import Embeddings
+from osrank.datasets.scores import Scores
 from osrank.datasets.settings import Reader, Source, read_dataset
 from osrank.datasets.simulated import Simulated
 from osrank.files.images import FileImage
@@ -27,6 +28,7 @@ __all__ = [
     "Morph",
     "Reader",
     "Sample",
+    "Scores",
     "Simulated",
     "Source",
     "arrange",

@@ -20,7 +20,7 @@ _BATCH = 256
 
 def usable_samples(dataset: Dataset, samples: Sequence[Sample]) -> tuple[list[Sample], list[Drop]]:
     """Open every image, and leave out the unreadable and the duplicates."""
-    if dataset.simulate:
+    if dataset.simulate or dataset.lists:
         return list(samples), []
     readable, digests, drops = [], [], []
     with ThreadPoolExecutor(thread_budget()) as pool, progress("reading", len(samples)) as bar:

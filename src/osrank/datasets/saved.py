@@ -158,7 +158,7 @@ def with_label_file(own: Table, path: Path | None, rule: SubjectRule) -> Table:
     if names is not None and _paths(given) is not None:
         return _joined(own, given, by_name=True)
     if _describes_subjects(given) and (names is not None or "subject" in own):
-        subjects = own["subject"] if "subject" in own else _subjects_in(names or [], rule)
+        subjects = own["subject"] if "subject" in own else subjects_in(names or [], rule)
         own = replace(own, columns={**own.columns, "subject": subjects})
         return _joined(own, given, by_name=False)
     if len(given) != len(own):
@@ -185,7 +185,7 @@ def keys_and_subjects(
             f"{labels.path.with_suffix('.txt')}"
         )
     else:
-        subjects = _subjects_in(names, rule)
+        subjects = subjects_in(names, rule)
     if names is None:
         return [f"{labels.path.stem}/{row + 1}" for row in range(len(labels))], subjects
     keys = names if "key" in labels else relative_keys(names, subjects)
@@ -224,7 +224,7 @@ def _describes_subjects(table: Table) -> bool:
     return distinct and "group" in table and _paths(table) is None
 
 
-def _subjects_in(paths: list[str], rule: SubjectRule) -> list[str]:
+def subjects_in(paths: list[str], rule: SubjectRule) -> list[str]:
     """One folder for all is a subject's own, unless the names in it start with their subjects."""
     keys = relative_keys(paths)
     flat = not any("/" in key for key in keys) and keys != paths

@@ -63,7 +63,7 @@ def read_vector_file(path: Path, array: str | None, add_flipped: bool) -> Vector
             _refuse_scores(path, chosen, vectors, alone=len(arrays) == 1)
         flipped = as_matrix(arrays[names[_FLIPPED]], path) if _FLIPPED in names else None
         columns = {ours: arrays[names[theirs]] for ours, theirs in label_columns(names).items()}
-        present = _texts(arrays[names[_PRESENT]]) if _PRESENT in names else ["1"] * len(vectors)
+        present = as_texts(arrays[names[_PRESENT]]) if _PRESENT in names else ["1"] * len(vectors)
     unnamed = [a for name, a in arrays.items() if name.startswith("arr_") and a.dtype.kind in "US"]
     if len(unnamed) == 1 and unnamed[0].size == len(vectors):
         columns[UNNAMED] = unnamed[0]
@@ -73,7 +73,7 @@ def read_vector_file(path: Path, array: str | None, add_flipped: bool) -> Vector
                 f"{path} has {len(vectors):,} vectors but {column.size:,} values of {name}; "
                 "save one for each row"
             )
-    texts = {name: _texts(column) for name, column in columns.items()}
+    texts = {name: as_texts(column) for name, column in columns.items()}
     labels = Table(path, texts, range(1, len(vectors) + 1), unit="row")
     absent = np.array([text.lower() in ("false", "0") for text in present], bool)
     vectors, notes = with_flip(vectors, flipped, add_flipped, path)
@@ -101,7 +101,8 @@ def _refuse_scores(path: Path, name: str, matrix: Vectors, alone: bool) -> None:
     else:
         return
     raise OsrankError(
-        f"{path} seems to hold scores, not vectors: {sign}; give the vectors that were compared "
+        f"{path} seems to hold scores, not vectors: {sign}; give the vectors that were compared, "
+        "evaluate the scores with dataset=scores, "
         f"or, if these are vectors, add dataset.array={column_name(name)}"
     )
 
@@ -192,7 +193,7 @@ def _is_numeric(array: np.ndarray) -> bool:
     return array.dtype.kind in "fiu"
 
 
-def _texts(column: np.ndarray) -> list[str]:
+def as_texts(column: np.ndarray) -> list[str]:
     if column.dtype.kind == "M":
         column = np.datetime_as_string(column, unit="s")
     return [_text(value) for value in column.reshape(-1).tolist()]

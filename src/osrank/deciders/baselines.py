@@ -52,13 +52,19 @@ class Fused(Scorer):
 
 
 class Nac(Scorer):
-    """Park et al.'s neighbourhood-aware cosine."""
+    """Park et al.'s neighbourhood-aware cosine.
+
+    A softmax depends on the scores' scale, so on score lists it takes the form that it has for
+    small gaps, as those of cosines are: the top score less the mean of the k best.
+    """
 
     k: int = Field(ge=1)
 
     def score(self, searches: BlindSearches) -> Matches:
         matches = searches.by_prototype(self.k)
-        return matches.scored(nac(matches.top))
+        if searches.gallery.has_vectors or self.k == 1:
+            return matches.scored(nac(matches.top))
+        return matches.scored(matches.score - matches.top.mean(1, where=np.isfinite(matches.top)))
 
 
 class RankScorer(Scorer):

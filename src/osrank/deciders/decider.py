@@ -16,8 +16,10 @@ from osrank.core.options import BUILT_IN, Config, Options, interpolated
 from osrank.core.parts import TARGET, Part, explained, plain
 from osrank.core.records import ORIGINAL
 from osrank.core.schema import DeciderSettings
+from osrank.deciders.baselines import RankScorer
 from osrank.deciders.calibration import TargetFpir
 from osrank.deciders.contract import Circumstances, FitData, FittedDecider, Scorer, ThresholdRule
+from osrank.deciders.thresholds import FalseMatchRate, TrainingFpir
 from osrank.search import Searches
 
 VALIDATION_FOLDS = 5
@@ -56,18 +58,26 @@ class Decider(Part):
         config = options.restore(cls.config_group, (own or {}) | {"kind": name})
         return cls.build(interpolated(config, root), f"decider.{name}")
 
-    def rule(self, labelled: bool) -> ThresholdRule:
-        """Its own, unless that needs training searches and there are none."""
-        return TargetFpir() if self.threshold.needs_labels and not labelled else self.threshold
+    def rule(self, labelled: bool, listed: bool = False) -> ThresholdRule:
+        """Its own, unless that needs training searches or vectors, and there are none."""
+        rule = TargetFpir() if self.threshold.needs_labels and not labelled else self.threshold
+        return TrainingFpir() if listed and isinstance(rule, TargetFpir | FalseMatchRate) else rule
 
-    def obstacle(self, given: Circumstances) -> str | None:
-        """Why it cannot run, with the fix."""
+    def obstacle(self, given: Circumstances, listed: bool = False) -> str | None:
+        """Why it cannot run, with the fix. `listed` means on score lists."""
+        if listed and not self.scorer.portable:
+            return "needs face vectors, and score lists hold none; choose another decider"
+        if listed and isinstance(self.scorer, RankScorer):
+            if not given.labelled:
+                return "is fitted on labelled lists; use protocol=inout"
+            if given.gallery_sizes == range(1, 2):
+                return "needs lists that show two images or more of a subject; choose another"
         if (self.labelled_only or self.scorer.needs_labels) and not given.labelled:
             return "is fitted on labelled probes; use protocol=inout"
         return self.scorer.obstacle(given)
 
     def fit(self, data: FitData) -> FittedDecider:
-        rule = self.rule(labelled=data.training is not None)
+        rule = self.rule(data.training is not None, listed=not data.gallery.has_vectors)
         elsewhere = data.training and data.training.searches.gallery.names != data.gallery.names
         if elsewhere and rule.needs_labels and not self.scorer.portable:
             raise OsrankError(f"decider={self.label} cannot be fitted on another group's gallery")
@@ -83,7 +93,7 @@ class Decider(Part):
         training, scorer = data.training, fitted.scorer
         assert training is not None
         learnt = scorer.needs_labels or (scorer.state and scorer.portable)
-        if not (learnt or self.threshold.can_overfit):
+        if not (learnt or self.rule(True, not data.gallery.has_vectors).can_overfit):
             return None
         groups, group_of = np.unique(training.cv_groups, return_inverse=True)
         order = generator(data.seed, "validation").permutation(len(groups))

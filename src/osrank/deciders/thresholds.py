@@ -42,6 +42,22 @@ class BestAccuracy(ThresholdRule):
         return most_accurate_threshold(scores, data.training.mated)
 
 
+class TrainingFpir(ThresholdRule):
+    """The threshold for the target FPIR, from the non-mated training searches.
+
+    Score lists take it in place of the rules that search the gallery's own vectors.
+    """
+
+    needs_labels = False
+
+    def choose(self, scorer: Scorer, data: FitData) -> float:
+        if data.training is None:
+            return math.nan
+        scores = np.sort(scorer.score(data.training.searches.select(~data.training.mated)).score)
+        place = allowed_errors(data.fpir, len(scores) + 1)
+        return just_above(scores[-place]) if place else math.nan
+
+
 class FalseMatchRate(ThresholdRule):
     """Bhatta et al.'s threshold: a false match rate over single pairs of training subjects.
 

@@ -18,6 +18,7 @@ from osrank.core.records import ORIGINAL, Dataset, Drop, Sample
 from osrank.datasets import simulated
 from osrank.datasets.samples import drop_duplicates
 from osrank.matchers import Matcher, MatcherInfo
+from osrank.search.enrolled import NO_VECTORS
 
 _labels = attrgetter(
     "key", "subject", "group", "date", "condition", "role", "landmarks", "template", "media"
@@ -160,6 +161,35 @@ class SimulatedVectors(VectorSource):
         for condition in conditions:
             _require(condition, list(simulated.CONDITIONS), "simulated")
         return [self._simulate(samples, self._quality, condition.label) for condition in conditions]
+
+
+class SavedScores(VectorSource):
+    """Score lists, which stand in for vectors but cannot give any."""
+
+    def __init__(self, dataset: Dataset, matcher: Matcher) -> None:
+        assert dataset.lists is not None
+        if matcher.takes != "saved vectors":
+            raise OsrankError(
+                f"dataset {dataset.name} holds score lists, and matcher {matcher.label} takes "
+                f"{matcher.takes}; use matcher=saved, with matcher.name=NAME to say what made them"
+            )
+        self._lists, self._held = dataset.lists, {sample.condition for sample in dataset.samples}
+        self.matcher = MatcherInfo(matcher.label, digest(matcher.label))
+
+    def supports(self, condition: Condition) -> bool:
+        return condition.label in self._held and condition.has_default_strength
+
+    def screen(self, samples: Sequence[Sample]) -> Screened:
+        lists = self._lists
+        total = hashlib.sha256(digest(lists.candidates, lists.subjects, lists.images).encode())
+        for array in (lists.sizes, lists.bounds, lists.candidate, lists.score, lists.mate):
+            total.update(array.data)
+        return without_duplicates(samples, [str(s.row) for s in samples], [], total.hexdigest())
+
+    def vectors(
+        self, samples: Sequence[Sample], conditions: Sequence[Condition], seed: int
+    ) -> list[Vectors]:
+        raise OsrankError(NO_VECTORS)
 
 
 def _require(condition: Condition, held: Sequence[str], sort: str) -> None:

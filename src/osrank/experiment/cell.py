@@ -2,8 +2,6 @@
 
 import io
 import logging
-import math
-import os
 from collections.abc import Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
@@ -15,21 +13,24 @@ import yaml
 from osrank.core.arrays import Mask
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import resolve_device
-from osrank.core.hashing import digest
-from osrank.core.options import Config, Options, flattened, read_yaml
+from osrank.core.options import flattened
 from osrank.core.parts import plain
 from osrank.core.records import Drop, Tracker, count_drops
-from osrank.deciders import Decider, FitData, FittedDecider, State, TrainingSearches
+from osrank.deciders import Decider, FitData, FittedDecider, Pooling, State, TrainingSearches
 from osrank.embedding import CachedPhotos, VectorSource
 from osrank.experiment import evaluation
 from osrank.experiment.evaluation import Evaluation, describe_geometry
 from osrank.experiment.inputs import Inputs
+from osrank.experiment.lists import describe_lists
+from osrank.experiment.saved import LISTS, identity
 from osrank.experiment.settings import RunSettings, versions
 from osrank.files.spreadsheet import csv_text
+from osrank.metrics.rates import INVESTIGATION_RANKS
 from osrank.protocols import Trial
 from osrank.results import store
 from osrank.results.records import CellResult, DeciderTraits, Traits
 from osrank.search import BlindSearches, Searches
+from osrank.search.lists import ListedProbes
 from osrank.training.datamodules import EmbeddingDataModule
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,7 @@ class Cell:
     ) -> None:
         self.settings, self.inputs, self.out, self.tracker = settings, inputs, out, tracker
         self.device = resolve_device(settings.device)
+        self.lists = inputs.dataset(settings).lists
         self.curves: dict[str, list[float]] = {}
         self.notes: list[str] = []
         self.fitted: dict[str, dict[str, FittedDecider]] = {}  # by trial, then by name
@@ -125,6 +127,8 @@ class Cell:
         shared = {}
         if settings.protocol.measures_geometry:
             shared = describe_geometry(searches.select(trial.has_face), settings.nac.k)
+        if self.lists and (form := self.inputs.list_form(settings)).images:
+            shared = {f"miss_at_rank_{r}": None for r in INVESTIGATION_RANKS if r > form.depth}
 
         answers, metrics = {}, {}
         self.fitted[trial.name] = {}
@@ -145,7 +149,8 @@ class Cell:
                     )
                 if answers[name].accepted is None:
                     self.notes.append(f"{name} has no threshold: {self._why_no_threshold()}.")
-        return Evaluation(trial, answers, metrics, searches.ranks if training else None)
+        depth = self.inputs.list_form(settings).depth if self.lists else None
+        return Evaluation(trial, answers, metrics, searches.ranks if training else None, depth)
 
     def _source_for(self, trial: Trial) -> VectorSource:
         """The matcher as it is, or after tuning on this trial's gallery."""
@@ -175,6 +180,11 @@ class Cell:
         return self.inputs.source(settings.model_copy(update={"matcher": matcher}))
 
     def _searches(self, settings: RunSettings, source: VectorSource, trial: Trial) -> Searches:
+        if self.lists:
+            row_of = {sample.key: sample.row for sample in self.inputs.samples(settings)}
+            rows = np.array([row_of[probe.key] for probe in trial.probes])
+            probes = ListedProbes.of(self.lists, rows, self.inputs.list_form(settings))
+            return Searches(probes, trial.probe, trial.mated)
         copies = self.inputs.copies(self.settings)
         data = EmbeddingDataModule(
             source,
@@ -186,7 +196,13 @@ class Cell:
             settings.degradation,
         )
         data.setup()
-        return data.searches
+        if not settings.protocol.pools_probes:
+            return data.searches
+        gallery, subjects = data.probes.gallery, trial.fitted_subjects(settings.protocol.labelled)
+        pooling = Pooling.of(gallery, subjects, self.inputs.unrecognisable(source))
+        sizes = [len(probe.samples) for probe in trial.probes]
+        pooled = pooling.probes(gallery, data.embedded, sizes, data.probes.true_subject)
+        return replace(data.searches, probes=pooled)
 
     def _training(
         self, trial: Trial, searches: Searches, subjects: Mask
@@ -227,6 +243,8 @@ class Cell:
         return fitted
 
     def _why_no_threshold(self) -> str:
+        if self.lists and not self.settings.protocol.labelled:
+            return "every score list is tested on here, and protocol=inout keeps some to set one"
         if self.settings.finetune.layers is None:
             return "there are too few subjects for its target rate"
         return "after tuning, no enrolled subject can stand in for a stranger"
@@ -241,7 +259,7 @@ class Cell:
                 name: DeciderTraits(
                     title=deciders[name].title or name,
                     description=deciders[name].description,
-                    tuned=(rule := deciders[name].rule(protocol.labelled)).tuned,
+                    tuned=(rule := deciders[name].rule(protocol.labelled, bool(self.lists))).tuned,
                     settings=flattened(plain({"scorer": deciders[name].scorer, "threshold": rule})),
                 )
                 for name in names
@@ -270,54 +288,12 @@ class Cell:
         for name, fitted in reversed(first.items()):
             files |= fitted.scorer.files
             state[f"{name}/identity"] = np.array(
-                _identity(settings.deciders[name], config["deciders"][name])
+                identity(settings.deciders[name], config["deciders"][name])
             )
             if fitted.portable:
                 state |= {f"{name}/{key}": value for key, value in fitted.state().items()}
+        if self.lists:
+            known = describe_lists(self.lists, self.inputs.list_form(settings))
+            state |= {f"{LISTS}/{key}": value for key, value in known.items()}
         np.savez(buffer := io.BytesIO(), allow_pickle=False, **state)
         return files | {store.DECIDERS: buffer.getvalue()}
-
-
-def _identity(decider: Decider, saved: Config) -> str:
-    """Changes with its code and its files, but not with settings that were added since `saved`."""
-    name, contents, code = decider.identity()
-    return digest([name, {key: contents.get(key) for key in flattened(saved)}, code])
-
-
-def load_decider(
-    cell_folder: str | os.PathLike[str], name: str, config_dir: str | os.PathLike[str] | None = None
-) -> FittedDecider:
-    """A decider as a cell fitted it. Under several trials, it is the first one's.
-
-    One that holds for the cell's own gallery only is fitted again from the cell's data, since
-    results keep no face vectors.
-    """
-    folder, options = Path(cell_folder).expanduser(), Options.at(config_dir)
-    result = store.CellFolder(folder).load()
-    if result is None:
-        raise OsrankError(f"{folder} holds no finished cell; name a folder under OUT/cells")
-    if name not in result.metrics:
-        raise OsrankError(
-            f"{folder} has no decider {name}; choose from {', '.join(result.metrics)}"
-        )
-    if store.DECIDERS not in result.files:
-        raise OsrankError(f"{folder} was saved without its deciders; run the sweep again")
-    saved = read_yaml(folder / store.CONFIG)
-    decider = Decider.restore(saved["deciders"][name], options)
-    with np.load(folder / store.DECIDERS, allow_pickle=False) as arrays:
-        own = (key for key in arrays if key.startswith(f"{name}/"))
-        state = {key.removeprefix(f"{name}/"): arrays[key] for key in own}
-    changed = OsrankError(f"decider {name} or its data has changed since; run the sweep again")
-    if state.pop("identity") != _identity(decider, saved["deciders"][name]):
-        raise changed
-    if state:
-        return decider.rule(result.traits.labelled).resume(decider.scorer, None, state)
-
-    settings = RunSettings.restore(saved | {"deciders": {name: saved["deciders"][name]}}, options)
-    cell = Cell(settings, Inputs(), folder.parents[1])
-    trials = cell.inputs.trials(settings)
-    fitted = [decider.fit(cell.given_to(decider, cell.prepare(trial).data)) for trial in trials]
-    again = evaluation.combine([{"threshold": each.threshold} for each in fitted])["threshold"]
-    if not math.isclose(again or 0, result.metrics[name]["threshold"] or 0, abs_tol=1e-4):
-        raise changed
-    return fitted[0]

@@ -39,6 +39,7 @@ class Evaluation:
     answers: Mapping[str, Answers]
     metrics: Mapping[str, Metrics]
     ranks: Ints | None  # of the top subject's other images, under a labelled protocol
+    depth: int | None = None  # of score lists: a rank beyond it is censored
 
 
 def answer(decider: FittedDecider, trial: Trial, searches: Searches) -> Answers:
@@ -135,8 +136,11 @@ def _columns(evaluation: Evaluation) -> dict[str, Sequence[object]]:
         "mated": trial.mated.astype(int).tolist(),
     }
     if evaluation.ranks is not None:
-        for place, ranks in enumerate(evaluation.ranks.T.tolist(), start=1):
+        censored = evaluation.ranks > (evaluation.depth or np.inf)
+        for place, ranks in enumerate((evaluation.ranks * ~censored).T.tolist(), start=1):
             columns[f"rank_{place}"] = [rank or None for rank in ranks]
+        if evaluation.depth:
+            columns["censored"] = censored.sum(axis=1).tolist()
     names = [*trial.subjects, ""]  # NOBODY is the last
     for decider, answers in evaluation.answers.items():
         accepted = answers.accepted

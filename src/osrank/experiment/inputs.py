@@ -3,8 +3,10 @@
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import compress
+from itertools import compress, islice
 from typing import Any, TypeVar
+
+import numpy as np
 
 from osrank.conditions import Condition
 from osrank.core.arrays import Vectors, unit
@@ -12,7 +14,16 @@ from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device, resolve_device
 from osrank.core.hashing import digest, outside_code_digest
 from osrank.core.parts import plain
-from osrank.core.records import ORIGINAL, Dataset, Drop, Sample, count_drops, no_garbage_collection
+from osrank.core.records import (
+    NOBODY,
+    ORIGINAL,
+    Dataset,
+    Drop,
+    Sample,
+    ScoreLists,
+    count_drops,
+    no_garbage_collection,
+)
 from osrank.datasets import read_dataset
 from osrank.datasets.samples import is_duplicate, select_group
 from osrank.deciders import Circumstances, Decider
@@ -20,9 +31,11 @@ from osrank.deciders.distortions import distorted_pictures, distortion_direction
 from osrank.deciders.quality_gate import unrecognisable_pictures
 from osrank.deciders.vetting import distortion_sources
 from osrank.embedding import CachedPhotos, VectorSource, open_source
-from osrank.embedding.sources import Screened
+from osrank.embedding.sources import SavedScores, Screened
 from osrank.experiment.settings import RunSettings, cell_code
-from osrank.protocols import Population, Protocol, Split, Trial
+from osrank.protocols import Population, Probe, Protocol, Split, Trial
+from osrank.protocols.trial import Listed
+from osrank.search.lists import ListForm
 
 KEPT = 16  # of each sort; a paper's grid needs four matchers by four groups
 
@@ -47,7 +60,9 @@ class Inputs:
             device: Device = "cpu"
             with suppress(OsrankError):
                 device = resolve_device(settings.device)
-            return open_source(self.dataset(settings), settings.matcher, settings.align, device)
+            if (dataset := self.dataset(settings)).lists:
+                return SavedScores(dataset, settings.matcher)
+            return open_source(dataset, settings.matcher, settings.align, device)
 
         return self._once("source", _source_key(settings), open_it)
 
@@ -61,6 +76,9 @@ class Inputs:
         """The trials, and all that is left out on the way to them."""
         tuned_on = sorted(self.source(settings).matcher.tuned_subjects)
         key = [settings.dataset, settings.group, settings.align, settings.protocol, settings.seed]
+        if lists := self.dataset(settings).lists:
+            draw = partial(self._draw_listed, settings, lists)
+            return self._once("split", [*key, settings.condition.label], draw)
         key += [settings.condition.photographed, tuned_on]
         return self._once("split", key, partial(self._draw, settings))
 
@@ -77,6 +95,13 @@ class Inputs:
                 "choose a milder strength"
             )
         return [trial.without_faces(missed) for trial in trials]
+
+    def list_form(self, settings: RunSettings) -> ListForm:
+        lists, striking = self.dataset(settings).lists, settings.protocol.labelled
+        assert lists is not None
+        return self._once(
+            "form", [settings.dataset, striking], partial(ListForm.of, lists, striking)
+        )
 
     def check_files(self, settings: RunSettings) -> None:
         """The data and the weights can be read, and the data knows a condition that has no file."""
@@ -110,13 +135,18 @@ class Inputs:
                 fix = (
                     "give those photos that name in a manifest's `condition` column"
                     if condition.photographed != ORIGINAL
+                    else "choose a condition that its `condition` column names"
+                    if self.dataset(cell).lists
                     else "vectors cannot be degraded, so choose a condition that they hold, "
                     "or use photos"
                 )
                 raise OsrankError(
                     f"dataset={cell.dataset.label} has no probes under {asked}; {fix}"
                 )
-            self._once("protocol", key, partial(cell.protocol.check, samples))
+            if self.dataset(cell).lists:
+                self.split(cell)
+            else:
+                self._once("protocol", key, partial(cell.protocol.check, samples))
         self._check_degradation(settings)
         self.deciders(settings)
 
@@ -137,6 +167,9 @@ class Inputs:
 
     def circumstances(self, settings: RunSettings) -> Circumstances:
         source = self.source(settings)
+        if lists := self.dataset(settings).lists:
+            sizes = self.list_form(settings).sizes(lists)
+            return Circumstances(settings.protocol.labelled, range(sizes.min(), sizes.max() + 1))
         return Circumstances(
             labelled=settings.protocol.labelled,
             gallery_sizes=settings.protocol.gallery_sizes,
@@ -147,14 +180,15 @@ class Inputs:
 
     def deciders(self, settings: RunSettings) -> dict[str, Decider]:
         """Those that were named, or else all of the protocol's that the data allows."""
-        given = self.circumstances(settings)
+        given, listed = self.circumstances(settings), bool(self.dataset(settings).lists)
         for name in settings.decider:
-            if obstacle := settings.deciders[name].obstacle(given):
+            if obstacle := settings.deciders[name].obstacle(given, listed):
                 raise OsrankError(f"decider={name} {obstacle}")
         return {
             name: decider
             for name, decider in settings.deciders.items()
-            if settings.decider or not (decider.obstacle(given) or decider.scorer.caveat(given))
+            if settings.decider
+            or not (decider.obstacle(given, listed) or decider.scorer.caveat(given))
         }
 
     def copies(self, settings: RunSettings) -> dict[str, Condition]:
@@ -174,8 +208,14 @@ class Inputs:
         by_content = dict(zip(source.contents(images), images, strict=True))
         chosen = distortion_sources((key, image.subject) for key, image in by_content.items())
         pictures = distorted_pictures(list(source.crops([by_content[key] for key in chosen])))
-        unrecognisable = unit(source.embed_clean(unrecognisable_pictures()))
-        return unrecognisable, distortion_directions(source.embed_clean(pictures))
+        return self.unrecognisable(source), distortion_directions(source.embed_clean(pictures))
+
+    @staticmethod
+    def unrecognisable(source: VectorSource) -> Vectors | None:
+        """Vectors of pictures of nobody, where there is a network to give them."""
+        if not isinstance(source, CachedPhotos):
+            return None
+        return unit(source.embed_clean(unrecognisable_pictures()))
 
     def _checks_quality(self, settings: RunSettings) -> bool:
         return any(map(settings.checks_quality, self.deciders(settings).values()))
@@ -232,6 +272,38 @@ class Inputs:
                 "They are kept, since the protocol lists them."
             )
         return Split(split.trials, drops, notes)
+
+    @no_garbage_collection()
+    def _draw_listed(self, settings: RunSettings, lists: ScoreLists) -> Split:
+        """A group selects probes only, since the matcher has searched its whole gallery."""
+        samples, form = self.samples(settings), self.list_form(settings)
+        own = [sample for sample in samples if sample.condition == settings.condition.label]
+        if not own:
+            raise OsrankError(
+                f"group={settings.group} has no list under {settings.condition.label}; "
+                "choose another group or condition"
+            )
+        rows = np.array([sample.row for sample in own])
+        images = map(Sample, lists.candidates, map(lists.subjects.__getitem__, lists.subject_of))
+        listed = Listed(
+            gallery=[list(islice(images, size)) for size in lists.sizes],
+            probes=[
+                Probe(s.key, s.subject, s.group, (s,) * bool(lists.lengths[s.row])) for s in own
+            ],
+            mated=lists.mate[rows] != NOBODY,
+            can_strike=form.can_strike(lists)[rows],
+            known=list({s.subject: None for s in samples if lists.mate[s.row] != NOBODY}),
+        )
+        split = settings.protocol.draw_listed(listed, settings.seed)
+        notes = [
+            f"The lists are cut at {form.length} candidates. Every search reads {form.depth} of "
+            f"them, and takes each subject to have {form.images} images (dataset.images).",
+            f"Probes whose subject is in no list count as strangers: {np.sum(~listed.mated)}. "
+            "If some of them are enrolled, list the gallery in dataset.candidates.",
+        ]
+        guessed = not (listed.mated.all() or getattr(settings.dataset, "candidates", None))
+        notes = notes[: 1 + guessed] if form.images else []
+        return Split(split.trials, self.dataset(settings).drops, [*notes, *split.notes])
 
     def _once(self, sort: str, settings: Sequence[object], make: Callable[[], _Value]) -> _Value:
         kept, key = self._kept.setdefault(sort, {}), digest(*map(plain, settings))

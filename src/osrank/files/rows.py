@@ -71,19 +71,22 @@ def _text_rows(path: Path, delimiter: str) -> Iterator[Row]:
     start = 1
     try:
         for raw in reader:
-            cells = [cell.strip(_INVISIBLE) for cell in raw]
-            text = "".join(cells)
+            cells, text = cleaned(raw), "".join(raw)
             if _END in text:
                 if reader.line_num > start:
                     raise csv.Error("the file ends inside quotes")
                 return
-            if '="' in text:
-                cells = [_FORCED_TEXT.sub(r"\1", cell) for cell in cells]
-            if text:
+            if any(cells):
                 yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
         raise _QuoteError(f"{path}, line {start}: {error}; look for an unclosed quote") from error
+
+
+def cleaned(raw: list[str]) -> list[str]:
+    """Cells without the blanks around them, or the formula that keeps their leading zeros."""
+    cells = [cell.strip(_INVISIBLE) for cell in raw]
+    return [_FORCED_TEXT.sub(r"\1", cell) for cell in cells] if '="' in "".join(cells) else cells
 
 
 def read_plain_rows(path: Path) -> Iterator[Row]:

@@ -4,17 +4,22 @@ import csv
 import io
 import math
 from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A CSV table. None and NaN are empty; text that would run as a formula gets a `'`."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    write_csv(text := io.StringIO(), header, rows)
+    return text.getvalue()
+
+
+def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """The same into an open file, a row at a time."""
+    writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(_inert, header))
     writer.writerows(map(_inert, row) for row in rows)
-    return text.getvalue()
 
 
 def _inert(value: object) -> object:

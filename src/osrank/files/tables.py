@@ -50,6 +50,16 @@ class Table:
         return f"{self.path}, {self.unit} {self.lines[row]}"
 
 
+@dataclass(frozen=True)
+class Header:
+    """Where a table starts, and what its columns are called here."""
+
+    path: Path
+    split: Split
+    row: Row
+    names: list[str]
+
+
 def read_table(
     path: Path, required: Sequence[str], mapped: Mapping[str, str] | None = None
 ) -> Table:
@@ -57,6 +67,11 @@ def read_table(
 
     `mapped` gives the file's own heading for a name, as in `{"subject": "Person ID"}`.
     """
+    header = locate_header(path, required, mapped)
+    return table_of(path, header.names, rows_below(path, header.split, header.row))
+
+
+def locate_header(path: Path, required: Sequence[str], mapped: Mapping[str, str] | None) -> Header:
     names = {column_name(theirs): ours for ours, theirs in (mapped or {}).items()}
     wanted = {name for name in required if name not in names.values()} | set(names)
     found = find_headers(path, wanted)
@@ -68,11 +83,11 @@ def read_table(
         names.get(name, "" if name in names.values() else name)
         for name in map(column_name, headings)
     ]
-    return table_of(path, header, rows_below(path, split, (start, headings)))
+    return Header(path, split, (start, headings), header)
 
 
-def no_rows(path: Path) -> OsrankError:
-    return OsrankError(f"{path} has a header but no rows; add a row for each image")
+def no_rows(path: Path, each: str = "image") -> OsrankError:
+    return OsrankError(f"{path} has a header but no rows; add a row for each {each}")
 
 
 def read_table_or_list(path: Path, names: Sequence[str]) -> Table:

@@ -8,10 +8,12 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, ValidationError, field_validator
 
+from osrank.core.errors import OsrankError
 from osrank.core.hashing import derive_seed
 from osrank.core.parts import IN_CONF, Part, Rate, plain
 from osrank.core.records import Sample
 from osrank.protocols.trial import (
+    Listed,
     Population,
     Split,
     Trial,
@@ -46,6 +48,12 @@ class Protocol(Part):
     def draw(self, population: Population, seed: int) -> Split:
         """The trials, which must follow from these two alone, and all who are left out."""
 
+    def draw_listed(self, listed: Listed, seed: int) -> Split:
+        """The same for score lists, whose gallery and probes are given."""
+        raise OsrankError(
+            f"protocol={self.label} cannot use score lists; choose protocol=inout or openset"
+        )
+
     def check(self, samples: Sequence[Sample]) -> None:
         """Refuse data that plainly cannot serve, before any photo is opened."""
 
@@ -70,6 +78,11 @@ class Protocol(Part):
         return None, None
 
     @property
+    def pools_probes(self) -> bool:
+        """Whether a probe's samples are photos of one person, as `identify --together` takes."""
+        return False
+
+    @property
     def degradation(self) -> str | None:
         """The name of the condition of each trial's `degraded` images."""
         return None
@@ -86,6 +99,7 @@ class Enrolling(Protocol):
     distractors: Annotated[int, Field(ge=0, strict=True)] | Literal["all"] = IN_CONF
     gallery_condition: str | None = IN_CONF
     gallery_condition_share: float = Field(default=IN_CONF, ge=0, le=1)
+    probe_images: int = Field(default=IN_CONF, ge=1)
 
     @field_validator("distractors", mode="wrap")
     @classmethod
@@ -100,8 +114,12 @@ class Enrolling(Protocol):
         return self.gallery_condition
 
     @property
+    def pools_probes(self) -> bool:
+        return self.probe_images > 1
+
+    @property
     def images_needed(self) -> int:
-        return max(self.enrolled + 1, self.min_images or 0)
+        return max(self.enrolled + self.probe_images, self.min_images or 0)
 
     @property
     def gallery_sizes(self) -> range:
@@ -110,6 +128,10 @@ class Enrolling(Protocol):
     def check(self, samples: Sequence[Sample]) -> None:
         sizes = Counter(sample.subject for sample in samples).values()
         self.require_eligible(sum(size >= self.images_needed for size in sizes))
+
+    def has_enough(self, population: Population, samples: Sequence[Sample]) -> bool:
+        """Whether one subject has the `images_needed`."""
+        return population.countable(samples, self.probe_images) >= self.images_needed
 
     def choose_enrolled(self, images: Sequence[Sample], seed: int) -> list[Sample]:
         """Which of one subject's images to enrol. No other subject has a say in it."""
@@ -126,7 +148,7 @@ class Enrolling(Protocol):
             return {}, []
         able = {name: own for name in others if (own := population.enrollable(others[name]))}
         if self.distractors == "all":
-            names = [n for n in able if population.countable(others[n]) < self.images_needed]
+            names = [name for name in able if not self.has_enough(population, others[name])]
         else:
             names = choose_subjects(list(able), self.distractors, seed, "distractors")
         lacking = not names or (self.distractors != "all" and len(names) < self.distractors)
@@ -142,8 +164,19 @@ class Enrolling(Protocol):
         chosen = lowest(keys, count, lambda at: derive_seed(seed, "degraded", keys[at]))
         return replace(trial, degraded=frozenset(chosen))
 
+    def require_defaults(self, *others: str) -> None:
+        """For score lists, refuse the settings of enrolment and these `others`."""
+        defaults = self.defaults()
+        for name in (*Enrolling.model_fields, *others):
+            if name not in Protocol.model_fields and getattr(self, name) != defaults[name]:
+                raise OsrankError(
+                    f"score lists come with their gallery, so protocol.{name} cannot change it; "
+                    "leave it out"
+                )
+
     def require_eligible(self, count: int) -> None:
         """Refuse too few subjects with enough images, naming the setting that asks for them."""
         setting = "min_images" if self.images_needed == self.min_images else "enrolled"
+        setting += " or protocol.probe_images" * self.pools_probes
         fix = f"add photos, choose a larger group or lower protocol.{setting}"
         require_subjects(count, f"have {self.images_needed} usable images or more", fix)

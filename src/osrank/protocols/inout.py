@@ -12,6 +12,7 @@ from osrank.core.parts import IN_CONF, Rate
 from osrank.core.records import ORIGINAL, Drop, Sample
 from osrank.protocols.contract import Enrolling
 from osrank.protocols.trial import (
+    Listed,
     Population,
     Probe,
     Split,
@@ -63,17 +64,17 @@ class InOut(Enrolling):
             for name in others
             if name not in distractors
         ]
-        probes = []
+        probes, noun = [], f"set of {self.probe_images}" if self.pools_probes else "photo"
         for name in names:
             photos = eligible[name][0]
             if population.probe_condition != ORIGINAL:
-                photos = population.usable(population.searchable(subjects[name]))[-1:]
-            if photos:
-                probes.append(population.probe(photos[0].key, photos))
+                photos = population.usable(population.searchable(subjects[name]))
+            if len(photos) >= self.probe_images:
+                probes.append(population.set_of(photos[-self.probe_images :]))
             else:
-                reason = f"enrolled, but has no {population.probe_condition} photo to search with"
+                reason = f"enrolled, but has no {population.probe_condition} {noun} to search with"
                 drops.append(Drop("subject", name, reason))
-        which = f"have a photo to search with under condition {population.probe_condition}"
+        which = f"have a {noun} to search with under condition {population.probe_condition}"
         fix = "add such photos or choose another condition"
         if population.probe_condition == ORIGINAL:
             fix += ", or lower protocol.enrolled"
@@ -92,6 +93,40 @@ class InOut(Enrolling):
             raise OsrankError(f"none of the subjects who {which} is held out; {fix}")
         return Split([self.with_degraded(trial, seed)], drops, notes)
 
+    def draw_listed(self, listed: Listed, seed: int) -> Split:
+        """A mated list serves twice: as it is, and with the mate struck out.
+
+        True strangers' lists are only tested on, so that training has as many of each kind.
+        """
+        self.require_defaults("subject_share")
+        probes, known = listed.probes, listed.known
+        answered = listed.mated & np.array([bool(probe.samples) for probe in probes])
+        twice = answered & listed.can_strike
+        fix = "check who is who with 'osrank inspect', or use protocol=openset"
+        require_subjects(len(known), "have both a probe and an image in the gallery", fix)
+        if 2 * twice.sum() < answered.sum():
+            raise OsrankError(
+                "the lists are too short to strike out the mates; give lists of at least twice "
+                "a subject's images, or use protocol=openset"
+            )
+        searched = np.column_stack([listed.mated, twice | ~listed.mated]).ravel()
+        strangers = np.repeat(~listed.mated, 2)
+        trial = Trial(
+            listed.gallery,
+            probes,
+            probe=np.repeat(np.arange(len(probes)), 2)[searched],
+            mated=np.tile([True, False], len(probes))[searched],
+            is_test=(self._held_out(known, probes, seed) | strangers)[searched],
+            splits_probes=self.split == "row",
+        )
+        trained = {probes[at].subject for at in trial.probe[~trial.is_test & trial.has_face]}
+        require_subjects(1 + len(trained), "take part in training", fix)
+        if not trial.is_test.any():
+            raise OsrankError("no subject with a list under this condition is held out; add lists")
+        short = int(np.count_nonzero(answered & ~twice))
+        note = f"Lists that their mate fills too far to be struck out, and serve once: {short}."
+        return Split([trial], notes=[note] * bool(short))
+
     def _probe_and_rest(
         self, population: Population, samples: Sequence[Sample]
     ) -> tuple[list[Sample], list[Sample]] | None:
@@ -102,13 +137,13 @@ class InOut(Enrolling):
         clean = [sample for sample in population.usable(samples) if sample.condition == ORIGINAL]
         candidates = [s for s in clean if s.role == "probe"] or [s for s in clean if not s.role]
         # Where only photos of another condition are marked as probes, any clean one can stand in.
-        latest = (candidates or clean)[-1:]
-        enrollable = population.enrollable(clean)
-        others = [sample for sample in enrollable if sample is not latest[0]]
-        if len(others) + 1 >= self.images_needed:
+        latest = (candidates or clean)[-self.probe_images :]
+        enrollable, searched = population.enrollable(clean), {sample.key for sample in latest}
+        others = [sample for sample in enrollable if sample.key not in searched]
+        if len(others) + self.probe_images >= self.images_needed:
             return latest, others
         has_other_probe = population.countable(samples) > len(clean)
-        if has_other_probe and len(enrollable) + 1 >= self.images_needed:
+        if has_other_probe and len(enrollable) + self.probe_images >= self.images_needed:
             return [], enrollable
         return None
 

@@ -5,9 +5,11 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
 from pydantic import Field
 
 from osrank.core.errors import OsrankError
+from osrank.core.hardware import batches
 from osrank.core.hashing import derive_seed
 from osrank.core.parts import IN_CONF, Rate
 from osrank.core.records import ORIGINAL, Drop, Sample
@@ -15,6 +17,7 @@ from osrank.files.names import as_key
 from osrank.files.tables import Table, read_table
 from osrank.protocols.contract import Enrolling
 from osrank.protocols.trial import (
+    Listed,
     Population,
     Probe,
     Split,
@@ -55,7 +58,11 @@ class _KnownAndUnknown(Enrolling):
                 drops.append(
                     Drop("subject", name, "neither enrolled nor has a photo to search with")
                 )
-            probes += [population.probe(s.key, [s]) for s in self._searched(others, seed)]
+            for photos in batches(self._searched(others, seed), self.probe_images):
+                if len(photos) == self.probe_images:
+                    probes.append(population.set_of(photos))
+                else:
+                    drops += [Drop("image", s.key, "too few are left for a set") for s in photos]
 
         if len(known) < wanted:
             notes.append(
@@ -76,8 +83,7 @@ class _KnownAndUnknown(Enrolling):
         return Split([self.with_degraded(trial, seed)], drops, notes)
 
     def _can_be_known(self, population: Population, own: list[Sample]) -> bool:
-        enough = population.countable(own) >= self.images_needed
-        return enough and len(population.enrollable(own)) >= self.enrolled
+        return self.has_enough(population, own) and len(population.enrollable(own)) >= self.enrolled
 
     def _searched(self, samples: list[Sample], seed: int) -> list[Sample]:
         """Which of one subject's possible probes are used."""
@@ -99,11 +105,17 @@ class OpenSet(_KnownAndUnknown):
         split = read_roles(self.roles, population)
         return replace(split, trials=[self.with_degraded(trial, seed) for trial in split.trials])
 
+    def draw_listed(self, listed: Listed, seed: int) -> Split:
+        """Every list is a test search."""
+        self.require_defaults("known_share", "roles")
+        probe = np.arange(len(listed.probes))
+        return Split([Trial(listed.gallery, listed.probes, probe, listed.mated, probe >= 0)])
+
     def check(self, samples: Sequence[Sample]) -> None:
-        if self.roles and self.distractors:
+        if self.roles and (self.distractors or self.pools_probes):
             raise OsrankError(
-                "protocol.roles says who is enrolled; give the distractors the role gallery "
-                "there, and leave protocol.distractors out"
+                "protocol.roles says what is enrolled and searched with; use it without "
+                "protocol.distractors and protocol.probe_images"
             )
         if self.roles:
             self.roles.open("rb").close()
@@ -126,7 +138,7 @@ class FewShot(_KnownAndUnknown):
     max_probes: int | None = Field(default=IN_CONF, ge=1)
 
     def _searched(self, samples: list[Sample], seed: int) -> list[Sample]:
-        count = self.max_probes or len(samples)
+        count = (self.max_probes or len(samples)) * self.probe_images
         return lowest(
             samples, count, lambda at: derive_seed(seed, "probe", samples[at].subject, at)
         )

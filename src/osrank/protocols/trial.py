@@ -40,16 +40,31 @@ class Population:
     def searchable(self, samples: Iterable[Sample]) -> list[Sample]:
         return [s for s in samples if s.condition == self.probe_condition and s.role != "gallery"]
 
-    def countable(self, samples: Sequence[Sample]) -> int:
+    def countable(self, samples: Sequence[Sample], probe_images: int = 1) -> int:
         """A subject's images that count towards `images_needed`, whatever the probe condition.
 
-        They are the usable originals, and one probe that was taken under another condition.
+        They are the usable originals, and one probe's images under another condition.
         """
         originals = sum(sample.condition == ORIGINAL for sample in self.usable(samples))
-        return originals + any(sample.is_captured_probe for sample in samples)
+        return originals + min(probe_images, sum(sample.is_captured_probe for sample in samples))
 
     def probe(self, key: str, samples: Sequence[Sample]) -> "Probe":
         return Probe(key, samples[0].subject, samples[0].group, tuple(self.usable(samples)))
+
+    def set_of(self, samples: Sequence[Sample]) -> "Probe":
+        """One photo as a probe, or several that are searched together, such as `a.jpg +2`."""
+        return self.probe(samples[0].key + f" +{len(samples) - 1}" * (len(samples) > 1), samples)
+
+
+@dataclass(frozen=True)
+class Listed:
+    """The searches that a black-box matcher has made already, in a gallery of its own."""
+
+    gallery: Sequence[Sequence[Sample]]
+    probes: Sequence["Probe"]  # under the cell's condition
+    mated: Mask  # of each probe
+    can_strike: Mask  # its list is long enough to serve without the mate too
+    known: Sequence[str]  # the enrolled subjects who have a probe under any condition
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +72,7 @@ class Probe:
     key: str
     subject: str
     group: str
-    samples: tuple[Sample, ...]  # several in an IJB-C template; none if it cannot be searched
+    samples: tuple[Sample, ...]  # several in a set or a template; none if it cannot be searched
 
 
 @dataclass(frozen=True, eq=False)

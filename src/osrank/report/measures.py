@@ -107,6 +107,9 @@ def measure_cell(path: Path, result: CellResult) -> tuple[dict[str, Measured], I
         errors = {part: part.errors(found, accepted) for part, found in outcomes.items()}
         each = [t.estimates(outcomes[t], accepted, errors[t], result.traits) for t in trials]
         shared = (metric for metric in each[0] if all(metric in found for found in each))
+        row = result.metrics[decider]  # It leaves a rank empty that short lists cannot show.
+        unknown = [m for r, m in MISSED.items() if row.get(f"miss_at_rank_{r}", 0) is None]
+        shared = (metric for metric in shared if metric not in unknown)
         fpir, passed = None, np.zeros(len(score), bool)
         for trial in trials if len(named) > 1 else ():
             fpir, threshold = shared_threshold(outcomes[trial]) or (None, np.inf)
@@ -123,6 +126,9 @@ def measure_cell(path: Path, result: CellResult) -> tuple[dict[str, Measured], I
     # Training searches are left out of the histograms where they come from other circumstances.
     transfers = any(result.settings.get(f"protocol.train_{on}") for on in ("condition", "group"))
     ranks = [column for name, column in numbers.items() if re.fullmatch(r"rank_\d+", name)]
+    # A rank beyond a score list is counted with the deepest.
+    censored = numbers.get("censored", 0)
+    ranks += [np.where(censored > place, np.inf, np.nan) for place in range(int(np.max(censored)))]
     rows = tested | (not transfers)
     counts = np.array([_histogram([r[rows & kind] for r in ranks]) for kind in (~mated, mated)])
     return {decider: measured(decider) for decider in result.metrics if trials}, counts
@@ -207,7 +213,9 @@ def _read(
     texts = ["subject", "group", "trial", "split"]
     try:
         with path.open("rb") as file:
-            ranks = re.findall(r"(?<![^,])rank_\d+(?![^,\n])", file.readline().decode())
+            ranks = re.findall(
+                r"(?<![^,])(?:rank_\d+|censored)(?![^,\n])", file.readline().decode()
+            )
             numbers = ["mated", *ranks, *answers]
             types = dict.fromkeys(texts, pa.dictionary(pa.int32(), pa.string()))
             types |= dict.fromkeys(numbers, pa.float64())

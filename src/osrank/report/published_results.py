@@ -62,6 +62,7 @@ _SETTINGS: dict[str, tuple[object, ...]] = {
     "protocol.train_condition": (None,),
     "protocol.train_group": (None,),
     "protocol.distractors": (0,),
+    "protocol.probe_images": (1,),
     "protocol.gallery_condition": (None,),
     "finetune.kind": ("none",),
     "matcher.size": (None, 100, 101, "L"),

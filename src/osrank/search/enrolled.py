@@ -8,10 +8,16 @@ import numpy as np
 import numpy.typing as npt
 
 from osrank.core.arrays import Ints, Mask, Vectors, unit
+from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
-from osrank.core.records import ORIGINAL
+from osrank.core.records import NOBODY, ORIGINAL
 
-NOBODY = -1  # the subject index of a probe whose subject is not enrolled
+__all__ = ["NOBODY", "NO_VECTORS", "Enrolled", "LazyCopies"]
+
+NO_VECTORS = (
+    "this needs face vectors, and score lists hold none; use photos or saved vectors, "
+    "or a decider that needs only ranks and scores"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +41,15 @@ class Enrolled:
         ordered = np.asarray(vectors)[np.argsort(subject_of, kind="stable")]
         return cls(unit(ordered), np.bincount(subject_of), names=names.tolist())
 
+    @property
+    def has_vectors(self) -> bool:
+        """False for the gallery behind score lists, whose vectors have no width."""
+        return bool(self.vectors.shape[1])
+
+    def require_vectors(self) -> None:
+        if not self.has_vectors:
+            raise OsrankError(NO_VECTORS)
+
     @cached_property
     def bounds(self) -> Ints:
         """Subject s has the images from `bounds[s]` up to `bounds[s + 1]`."""
@@ -47,6 +62,7 @@ class Enrolled:
     @cached_property
     def prototypes(self) -> Vectors:
         """The mean direction of each subject's images."""
+        self.require_vectors()
         return unit(self.subject_means(self.vectors))
 
     def view(self, condition: str) -> Vectors:

@@ -111,6 +111,7 @@ class BlindSearches:
     @property
     def vectors(self) -> Vectors:
         """(searches, D): each probe's unit vector."""
+        self.gallery.require_vectors()
         return self.__searches.probes.vectors[self.__searches.probe]
 
     @property
@@ -140,6 +141,7 @@ class BlindSearches:
         Where probes are enrolled images, `without_probe(images)` gives their subjects' references
         as they would be without them.
         """
+        self.gallery.require_vectors()
         probes = self.__searches.probes
         queries = project(probes.vectors)
         found = nearest_subjects(queries, references, probes.true_subject, k, self.gallery.device)
@@ -151,6 +153,7 @@ class BlindSearches:
         """(searches, k): the best cosines of each search's `chosen` reference with those of the
         other subjects in that search's gallery; in no order, and -inf if there are too few.
         """
+        self.gallery.require_vectors()
         searches = self.__searches
         absent = np.where(searches.mated, NOBODY, searches.probes.true_subject[searches.probe])
         return nearest_others(references, subject_of, chosen, absent, k, self.gallery.device)
@@ -187,4 +190,5 @@ class BlindSearches:
         named = matches.subject == searches.probes.true_subject[searches.probe]
         rank = np.where(named, 1, np.maximum(searched.mate_rank, 2)) * searches.mated
         rank = np.where(matches.subject == searched.subject, searched.mate_rank, rank)
-        return Hits(matches.subject[back], matches.score[back], rank[back])
+        scores = np.where(matches.subject == NOBODY, -np.inf, matches.score)  # an empty list
+        return Hits(matches.subject[back], scores[back], rank[back])

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _PATHS = re.compile(
     r"out|hydra\.(run|sweep)\.dir|(weights|paths)\.\w+|tracking\.uri"
-    r"|\w+\.(root|path|weights|tuned|roles|labels|groups|table|crops|landmarks)"
+    r"|\w+\.(root|path|weights|tuned|roles|labels|groups|probes|candidates|table|crops|landmarks)"
 )
 _NAMES = re.compile(
     r"group|tracking\.(experiment|tags\..+)|dataset\.columns\.\w+|\w+\.(name|train_group|train_condition)"
@@ -36,7 +36,10 @@ def prepare(override: str) -> str:
         return re.sub(
             r"\[([^\]]+)\]", lambda steps: "+".join(re.findall(r"[^\s,'\"]+", steps[1])), override
         )
-    is_path = bool(_PATHS.fullmatch(key.lstrip("+")))
+    # The simulator's `subjects` is a mapping, and that of score lists a file.
+    is_path = bool(_PATHS.fullmatch(key.lstrip("+"))) or (
+        key == "dataset.subjects" and "{" not in value
+    )
     written_for_hydra = (
         value in ("", "null") or value[0] in "'\"" or _SWEEP_FUNCTION.fullmatch(value)
     )

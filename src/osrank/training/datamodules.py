@@ -67,6 +67,7 @@ class EmbeddingDataModule(LightningDataModule):
 
     probes: Probes
     searches: Searches
+    embedded: Vectors  # the probes' images, side by side and not yet pooled
 
     def __init__(
         self,
@@ -109,6 +110,7 @@ class EmbeddingDataModule(LightningDataModule):
         own = np.array([index_of.get(probe.subject, NOBODY) for probe in trial.probes])
         vectors = pool(searched, [probe.samples for probe in trial.probes])
         lengths = None if trial.pooled else lengths_of(vectors)
+        self.embedded = searched
         self.probes = Probes(gallery, unit(vectors), own, lengths=lengths)
         self.searches = Searches(self.probes, trial.probe, trial.mated)
 

@@ -20,6 +20,10 @@ _AFFECT_FPIR = (  # These get a figure of FPIR too.
     "protocol.train_condition",
     "protocol.train_group",
     "protocol.fpir",
+    "protocol.distractors",
+    "protocol.probe_images",
+    "protocol.gallery_condition",
+    "protocol.gallery_condition_share",
 )
 _MOST_UNFOLDED = 30  # A table with more rows is folded.
 _OWN = "Panels and rows name what was tested."
