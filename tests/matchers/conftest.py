@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from osrank.matchers import Matcher
+from osrank.matchers import Matcher, exported
 from osrank.matchers.settings import Mobilefacenet, Onnx
 from tests.goldens import GOLDENS, write_golden
 
@@ -34,3 +34,9 @@ def mobile_onnx(shared):
 @pytest.fixture
 def crops():
     return np.random.default_rng(0).integers(256, size=(5, 112, 112, 3), dtype=np.uint8)
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Run networks in PyTorch, as where the fast path fails its check."""
+    monkeypatch.setattr(exported, "fastest_safe", lambda key, choice, reference, _: reference())

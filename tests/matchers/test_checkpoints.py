@@ -18,6 +18,8 @@ from osrank.matchers.settings import Adaface, Mobilefacenet
 from osrank.matchers.weights import recognise
 from tests.goldens import GOLDENS, read_golden
 
+pytestmark = pytest.mark.usefixtures("eager")
+
 
 @pytest.fixture
 def state(mobile):

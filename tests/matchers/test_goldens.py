@@ -10,6 +10,8 @@ from osrank.core.arrays import unit
 from osrank.matchers.settings import Caface
 from tests.goldens import GOLDENS, assert_close, filler, read_golden
 
+pytestmark = pytest.mark.usefixtures("eager")
+
 # Larger sizes of an architecture and layout that the quick tests cover too.
 LARGE = {"cvlface_adaface_ir101", "arcface_torch_iresnet100", "transface_b", "transface_l"}
 

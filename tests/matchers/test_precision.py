@@ -1,22 +1,29 @@
 """The fast path is used only where it gives the vectors that float32 does."""
 
+import json
+import subprocess
+import sys
+
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from osrank.align import NoAlign
 from osrank.conditions import Original
 from osrank.core.arrays import unit
 from osrank.core.errors import OsrankError
+from osrank.core.hardware import resolve_device
 from osrank.core.records import Dataset
 from osrank.embedding.photos import open_photos
 from osrank.files import compiled
 from osrank.matchers import Onnx, onnx_engine
 from osrank.matchers.network import Preprocessing
+from osrank.matchers.networks.ir import IResNet
 from osrank.matchers.onnx_engine import build_onnx
 from tests.embedding.fakes import write_photos
-from tests.goldens import assert_close
+from tests.goldens import assert_close, filler, read_golden
 from tests.matchers.test_onnx import flat, linear_model, save
 
 needs_bfloat16 = pytest.mark.skipif(not compiled.has_bfloat16(), reason="needs bfloat16")
@@ -129,3 +136,66 @@ def test_each_precision_has_its_own_vectors_and_a_cached_run_builds_nothing(path
     assert fast[1] != exact[1]
     monkeypatch.delattr(onnx_engine, "build_onnx")
     assert (vectors("auto"), vectors("float32")) == (fast, exact)
+
+
+def assert_near(network, shared, golden):
+    vectors = network.embed(filler(shared).make_images(2, network.build().preprocessing.size))
+    assert np.vecdot(unit(vectors), golden["output"]["embedding"]).min() > 0.999
+    assert_close(np.linalg.norm(vectors, axis=1), golden["output"]["norm"], tolerance=0.02)
+
+
+def test_an_exported_network_gives_its_goldens_and_then_needs_no_torch(shared, mobile):
+    golden = json.loads((shared / "models" / "mobilefacenet_casia.golden.json").read_text())
+    network = mobile.load("cpu")
+    assert network.precision == FASTEST
+    assert_near(network, shared, golden)
+    script = f"""
+import sys
+from osrank.matchers import Mobilefacenet
+Mobilefacenet(weights={str(mobile.weights)!r}).load("cpu").check()
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("cvlface_adaface_ir18", "arcface_torch_iresnet18", "facenet_vggface2"),
+        *("transface_s", "osfi_vgg19"),
+    ],
+)
+def test_each_architecture_can_be_exported(shared, golden_settings, name, caplog):
+    caplog.set_level("INFO")
+    assert_near(golden_settings(name).load("cpu"), shared, read_golden(shared, name))
+    assert "does not run" not in caplog.text
+
+
+def test_pytorch_runs_what_cannot_be_exported(shared, mobile, empty_cache, monkeypatch):
+    monkeypatch.delattr(torch.onnx, "export")
+    golden = json.loads((shared / "models" / "mobilefacenet_casia.golden.json").read_text())
+    network = mobile.load("cpu")
+    assert network.precision == "float32"
+    assert_near(network, shared, golden)
+
+
+def test_arcfaces_last_layer_stays_in_float32():
+    with torch.no_grad(), torch.autocast("cpu"):
+        assert IResNet(18).eval()(torch.zeros(1, 3, 112, 112)).dtype == torch.float32
+
+
+@pytest.mark.parametrize(("card", "device"), [((7, 0), "cpu"), ((8, 9), "cuda"), ((12, 1), "cuda")])
+def test_a_card_without_kernels_is_not_used(monkeypatch, card, device):
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    for name, value in {
+        "is_available": True,
+        "get_arch_list": ["sm_75", "sm_86", "sm_90a", "sm_120", "compute_120"],
+        "get_device_capability": card,
+        "get_device_name": "Tesla V100",
+    }.items():
+        monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
+    assert resolve_device("auto") == device
+    if device == "cpu":
+        with pytest.raises(OsrankError, match=r"no kernels for the Tesla V100.*device=cpu"):
+            resolve_device("cuda")

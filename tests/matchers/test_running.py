@@ -23,6 +23,7 @@ SLOW = ["facenet_vggface2", "transface_s", "osfi_vgg19", "caface"]
 def settings(request, golden_settings):
     if request.param.startswith("mobile"):
         return request.getfixturevalue(request.param)
+    request.getfixturevalue("eager")
     return golden_settings(request.param)
 
 
@@ -52,7 +53,7 @@ def test_rows_do_not_depend_on_batch_threads_or_callers(
         assert got.tobytes() == want[rows].tobytes()
 
 
-def test_other_threads_keep_their_cores(mobile, crops, monkeypatch, torch_threads):
+def test_other_threads_keep_their_cores(mobile, crops, monkeypatch, torch_threads, empty_cache):
     monkeypatch.setenv("OMP_NUM_THREADS", "4")
     torch_threads(4)
     mobile.load("cpu").embed(crops)
@@ -87,7 +88,7 @@ def test_a_matcher_may_reuse_its_output_buffer(crops):
     assert np.array_equal(Vendor().load("cpu").embed(crops), crops[:, 0, :16, 0])
 
 
-def test_half_precision_leaves_the_cpu_in_float32(mobile, crops, caplog):
+def test_half_precision_changes_nothing_on_the_cpu(mobile, crops, caplog):
     half = mobile.model_copy(update={"half": True}).load("cpu")
     assert np.array_equal(half.embed(crops), mobile.load("cpu").embed(crops))
     assert "no effect on the CPU" in caplog.text

@@ -17,6 +17,8 @@ from osrank.matchers.settings import Adaface, Onnx, Saved, Sface, Simulated, Tra
 from osrank.matchers.tuning import open_tunable, save_delta, select_layers
 from tests.goldens import assert_close, read_golden
 
+pytestmark = pytest.mark.usefixtures("eager")
+
 MODES = {"full": "Full", "partial": "Partial", "adapter": "PA", "bn": "BN"}
 
 

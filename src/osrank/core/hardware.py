@@ -1,10 +1,13 @@
 """What this process may use: threads, a device, and a folder for its cache."""
 
+import logging
 import os
+import re
 import shutil
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -35,11 +38,27 @@ def resolve_device(choice: DeviceChoice) -> Device:
         return "cpu"
     import torch
 
-    if torch.cuda.is_available():
+    if not torch.cuda.is_available():
+        if choice == "cuda":
+            raise OsrankError(
+                "device=cuda, but PyTorch finds no GPU; use device=cpu or device=auto"
+            )
+        return "cpu"
+    # A card that is older than all of this build's kernels still counts as available.
+    major, minor = torch.cuda.get_device_capability()
+    built = [int(re.sub(r"\D", "", name)) for name in torch.cuda.get_arch_list() if "sm_" in name]
+    if 10 * major + minor >= min(built, default=0):
         return "cuda"
+    cause = f"this build of PyTorch has no kernels for the {torch.cuda.get_device_name()}"
     if choice == "cuda":
-        raise OsrankError("device=cuda, but PyTorch finds no GPU; use device=cpu or device=auto")
+        raise OsrankError(f"device=cuda, but {cause}; install one that has, or use device=cpu")
+    _warn_once(f"Using the CPU, since {cause}")
     return "cpu"
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)
 
 
 def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

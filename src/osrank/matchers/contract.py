@@ -125,6 +125,8 @@ class WeightedMatcher(Matcher):
             log.info(
                 "Matcher %s takes %s as (pixel - %g) / %g", self.label, order, feed.mean, feed.std
             )
+            if device == "cpu" and getattr(self, "half", False):
+                log.warning("matcher.half has no effect on the CPU; see matcher.precision")
             return self.engine(weights, delta, device)
 
         return Network(info, build, self.mirror, asked=(self.precision, device))

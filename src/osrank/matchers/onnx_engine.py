@@ -19,11 +19,11 @@ import numpy as np
 from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
-from osrank.files.compiled import Compiled, processor
+from osrank.files.compiled import Compiled
 from osrank.files.notes import noted
 from osrank.matchers.network import GPU_BATCH, Engine, Preprocessing, one_at_a_time
 from osrank.matchers.onnx_scaling import UNSCALED
-from osrank.matchers.precision import Precision, first_safe, precisions
+from osrank.matchers.precision import Precision, fastest_safe
 from osrank.matchers.weights import digests_beside, recognise, weights_digest
 
 if TYPE_CHECKING:
@@ -55,33 +55,31 @@ def build_onnx(
     """
     model = cache(lambda: _with_changes(path, changes) if changes else path)
     if device == "cuda" and _has_cuda(path):
-        session = _open_session(path, model(), on_gpu=True)
-        signature = _Signature.of(path, session, preprocessing)
-        engine = signature.engine(path, session.run, preprocessing)
+        on_gpu = _open_session(path, model(), on_gpu=True)
+        signature = _Signature.of(path, on_gpu, preprocessing)
+        engine = signature.engine(path, on_gpu.run, preprocessing)
         batch = signature.batch or GPU_BATCH
         return replace(engine, forward=one_at_a_time(engine.forward), batch=batch)
 
-    reference = cache(lambda: _open_session(path, model()))
-    content = [weights_digest(path), *digests_beside(path)]
+    session = cache(lambda: _open_session(path, model()))
+    content = [_VERSION, weights_digest(path), *digests_beside(path)]
+    key = [content, preprocessing]
+    signature = _Signature(
+        **noted("signature", key, lambda: asdict(_Signature.of(path, session(), preprocessing)))
+    )
 
-    def engine_in(precision: str | None, signature: _Signature) -> Engine:
-        if not precision:
-            return signature.engine(path, reference().run, preprocessing)
+    def reference() -> Engine:
+        return signature.engine(path, session().run, preprocessing)
+
+    def compiled(precision: str) -> Engine:
         # Tuned weights hold traces of the subjects, so no compiled copy of them is kept.
         run = Compiled(model, signature.shapes, precision, None if changes else content)
-        return replace(signature.engine(path, run, preprocessing), precision=precision)
-
-    def examine() -> tuple[str | None, dict[str, Any]]:
-        signature = _Signature.of(path, reference(), preprocessing)
-        fast = {each: partial(engine_in, each, signature) for each in precisions(precision)}
-        return first_safe(engine_in(None, signature), fast), asdict(signature)
+        return signature.engine(path, run, preprocessing)
 
     changed = {
         name: hashlib.sha256(each.tobytes()).hexdigest() for name, each in (changes or {}).items()
     }
-    key = [_VERSION, content, changed, asdict(preprocessing), precisions(precision), processor()]
-    safe, fields = noted("onnx", key, examine)
-    return engine_in(safe, _Signature(**fields))
+    return fastest_safe([key, changed], precision, reference, compiled)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """Whether a faster way to run a network may stand in for float32."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
 from typing import Literal
 
 import cv2
@@ -9,6 +12,7 @@ import numpy as np
 
 from osrank.core.arrays import Pixels, Vectors
 from osrank.core.hashing import generator
+from osrank.files.notes import noted
 from osrank.matchers.network import Engine
 
 log = logging.getLogger(__name__)
@@ -20,30 +24,51 @@ LEAST_COSINE = 0.999
 _GREATEST_ERROR = (1 - LEAST_COSINE**2) ** 0.5
 
 
-def precisions(choice: Precision) -> list[str]:
+def fastest_safe(
+    key: object,
+    choice: Precision,
+    reference: Callable[[], Engine],
+    compiled: Callable[[str], Engine],
+) -> Engine:
+    """The `compiled` engine in the fastest precision that agrees with `reference`, or else that.
+
+    The two are compared once for each `key` and kind of processor.
+    """
+    from osrank.files.compiled import processor
+
+    candidates, compiled = _precisions(choice), lru_cache(maxsize=1)(compiled)
+
+    def examine() -> str | None:
+        wanted = _vectors(reference())
+        return next((each for each in candidates if _agrees(compiled, each, wanted)), None)
+
+    safe = noted("verdict", [key, candidates, processor(), LEAST_COSINE], examine)
+    return replace(compiled(safe), precision=safe) if safe else reference()
+
+
+def _precisions(choice: Precision) -> list[str]:
     """Those to try on this processor, the fastest first."""
     from osrank.files.compiled import has_bfloat16
 
     return ["bfloat16", "float32"] if choice == "auto" and has_bfloat16() else ["float32"]
 
 
-def first_safe(reference: Engine, candidates: Mapping[str, Callable[[], Engine]]) -> str | None:
-    """The first candidate that runs, and gives the reference's vectors on every test picture."""
-    wanted = _vectors(reference)
-    for name, build in candidates.items():
-        try:
-            errors = np.linalg.norm(_vectors(build()) - wanted, axis=1)
-        except Exception as error:  # a runtime that lacks an operator fails in its own way
-            log.info("The matcher cannot run fast in %s: %s", name, " ".join(str(error).split()))
-            continue
-        if (errors <= _GREATEST_ERROR * np.linalg.norm(wanted, axis=1)).all():
-            return name
-        log.info("The matcher's fast path in %s is too inexact, and is not used", name)
-    return None
+def _agrees(compiled: Callable[[str], Engine], precision: str, wanted: Vectors) -> bool:
+    log.info("Checking the matcher's fast path in %s, once for this processor", precision)
+    try:
+        errors = np.linalg.norm(_vectors(compiled(precision)) - wanted, axis=1)
+    except Exception as error:  # an exporter or runtime that lacks an operator fails in its own way
+        log.info("It does not run: %s", " ".join(str(error).split())[-200:])
+        return False
+    if not (close := (errors <= _GREATEST_ERROR * np.linalg.norm(wanted, axis=1)).all()):
+        log.info("It is too inexact, and is not used")
+    return bool(close)
 
 
 def _vectors(engine: Engine) -> Vectors:
-    return np.concatenate([engine.forward(engine.preprocessing(one[None])) for one in _pictures()])
+    with ThreadPoolExecutor(1) as worker:  # an engine may limit its thread to one core for good
+        inputs = engine.preprocessing(_pictures())[:, None]
+        return np.concatenate(list(worker.map(engine.forward, inputs)))
 
 
 def _pictures() -> Pixels:

@@ -151,6 +151,20 @@ class _InPytorch(TorchMatcher, Released):
         return weights
 
     def engine(self, weights: Weights, delta: Delta | None, device: Device) -> Engine:
+        if device == "cuda" or delta or self.style_width:
+            return self._in_torch(weights, delta, device)
+        from osrank.matchers.exported import build_exported
+
+        def network() -> "nn.Module":
+            from osrank.matchers.torch_engine import for_inference
+
+            return for_inference(self._networks(weights, None)[0])
+
+        key = [weights.sha256, getattr(self, "size", None)]
+        return build_exported(network, weights.preprocessing, self.precision, key)
+
+    def _in_torch(self, weights: Weights, delta: Delta | None, device: Device) -> Engine:
+        """A tuned network is not exported, as a kept copy would hold traces of its subjects."""
         from osrank.matchers.networks.caface import Styled
         from osrank.matchers.torch_engine import build_torch, for_inference
 
@@ -231,6 +245,7 @@ class Arcface(_Ir):
 class Adaface(_Ir):
     releases = (
         *_cvlface("adaface", 101, "webface12m", "webface4m", "ms1mv2", "ms1mv3"),
+        *_cvlface("adaface", 50, "webface4m", "casia", "ms1mv2"),
         *_cvlface("adaface", 18, "webface4m", "vgg2", "casia"),
     )
     source = (

@@ -1,6 +1,5 @@
 """Runs the PyTorch matchers."""
 
-import logging
 import threading
 from functools import partial
 from itertools import pairwise
@@ -17,8 +16,6 @@ from osrank.core.hardware import Device
 from osrank.matchers.network import GPU_BATCH, Engine, Preprocessing, one_at_a_time
 from osrank.matchers.networks import Backbone
 
-log = logging.getLogger(__name__)
-
 _thread_count_lock = threading.Lock()
 
 
@@ -33,9 +30,7 @@ def build_torch(
     fuse = partial(_on_cpu, aggregator) if aggregator else None  # too small to gain from a GPU
     if device == "cuda":
         forward = one_at_a_time(partial(_on_gpu, network.cuda(), half))
-        return Engine(preprocessing, forward, GPU_BATCH, fuse)
-    if half:
-        log.warning("matcher.half has no effect on the CPU, which computes in float32")
+        return Engine(preprocessing, forward, GPU_BATCH, fuse, "float16" if half else "float32")
     return Engine(preprocessing, partial(_on_cpu, network), fuse=fuse)
 
 
@@ -71,7 +66,9 @@ def _on_cpu(network: nn.Module, inputs: Vectors) -> Vectors:
 
 @torch.inference_mode()
 def _on_gpu(network: nn.Module, half: bool, inputs: Vectors) -> Vectors:
-    with torch.autocast("cuda", torch.float16, enabled=half):
+    # cuDNN would otherwise round float32 to TF32's ten bits.
+    exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    with exact, torch.autocast("cuda", torch.float16, enabled=half):
         return _vectors(network(_tensor(inputs).cuda()))
 
 

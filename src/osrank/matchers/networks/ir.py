@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import torch
 from torch import Tensor, nn
 
 from osrank.matchers.networks import Backbone
@@ -118,7 +119,9 @@ class IResNet(Backbone):
     def forward(self, crops: Tensor) -> Tensor:
         maps = self.prelu(self.bn1(self.conv1(crops)))
         maps = self.layer4(self.layer3(self.layer2(self.layer1(maps))))
-        vectors: Tensor = self.features(self.fc(self.bn2(maps).flatten(1)))
+        flat = self.bn2(maps).flatten(1)
+        with torch.autocast(flat.device.type, enabled=False):  # as in InsightFace's own network
+            vectors: Tensor = self.features(self.fc(flat.to(self.fc.weight.dtype)))
         return vectors
 
     def trunk(self) -> list[nn.Module]:
