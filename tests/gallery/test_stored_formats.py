@@ -33,7 +33,7 @@ RECORDED = json.loads((FIXTURES / "answers-v1.json").read_text())
 @pytest.fixture(scope="module")
 def mobile(tmp_path_factory):
     path = tmp_path_factory.mktemp("weights") / "m.safetensors"
-    return Mobilefacenet(weights=write_mobilefacenet(path))
+    return Mobilefacenet(weights=write_mobilefacenet(path), precision="float32")  # for exact ranks
 
 
 @pytest.fixture

@@ -11,7 +11,8 @@ from osrank.matchers.settings import Mobilefacenet
 
 @pytest.fixture(scope="session")
 def mobile(shared):
-    return Mobilefacenet(weights=shared / "models" / "mobilefacenet_casia.safetensors")
+    weights = shared / "models" / "mobilefacenet_casia.safetensors"
+    return Mobilefacenet(weights=weights, precision="float32")  # as in training
 
 
 @pytest.fixture(scope="session")
