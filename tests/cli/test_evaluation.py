@@ -83,6 +83,14 @@ def test_a_condition_that_neither_a_file_nor_the_data_has_stops_the_sweep(faces,
     assert not list(tmp_path.iterdir())
 
 
+def test_a_real_condition_can_be_chained_and_a_pattern_is_not_taken_for_one(faces):
+    chain = load_settings([*faces, "condition=[Profile,jpeg]"]).condition
+    assert (chain.photographed, chain.changes_pixels) == ("profile", True)
+    _, requested = split_request([*faces, "condition=glob(bl*)"])
+    (grid,) = expand(HydraApp(BUILT_IN), requested, multirun=True)
+    assert [settings.condition.label for settings, _ in grid.cells] == ["blur"]
+
+
 def test_the_best_rank_mlp_is_chosen_on_validation_and_distractors_leak_nothing(faces, tmp_path):
     deciders = "decider=rank_mlp,rank_mlp_tuned,mean,max_score_tuned"
     quick = ("mlp.epochs=1", "mlp.folds=3", "decider.rank_mlp_tuned.scorer.steps=150")

@@ -52,18 +52,22 @@ def prepare(override: str) -> str:
     return f"{key}={','.join(_literal(each, is_path) for each in values)}"
 
 
-def allow_real_conditions(overrides: list[str]) -> list[str]:
+def allow_real_conditions(grids: Sequence[Sequence[str]], options: Options) -> None:
     """Let `condition=profile` stand for the photos that a dataset labels so, unless a file does.
 
     Only the data knows its labels, so without a dataset a mistyped condition still fails at once.
     """
-    given = {key: value for key, _, value in (each.partition("=") for each in overrides)}
-    if given.keys() & {"dataset", "experiment"}:
-        for name in re.findall(r"\w[\w -]*", given.get("condition", "")):
-            if not BUILT_IN.find("condition", name):
-                option = BUILT_IN.read("condition", "captured") | {"kind": "captured"}
-                ConfigStore.instance().store(name, option | {"name": name.lower()}, "condition")
-    return overrides
+    store, captured = ConfigStore.instance(), BUILT_IN.read("condition", "captured")
+    for file, stored in list(store.repo.get("condition", {}).items()):
+        if stored.provider == __name__:  # of an earlier run in this process
+            del store.repo["condition"][file]
+    for overrides in grids:
+        given = {key: value for key, _, value in (each.partition("=") for each in overrides)}
+        listed = given.get("condition", "").removeprefix("choice(")
+        if given.keys() & {"dataset", "experiment"} and "(" not in listed:  # no glob()
+            for name in set(re.findall(r"\w[\w -]*", listed)) - set(options.names("condition")):
+                option = captured | {"kind": "captured", "name": name.lower()}
+                store.store(name, option, "condition", provider=__name__)
 
 
 def quoted(value: str) -> str:
@@ -83,7 +87,7 @@ def load_config(overrides: Sequence[str], options: Options, **defaults: str) -> 
     chosen = {override.partition("=")[0] for override in overrides}
     added = [f"{group}={option}" for group, option in defaults.items() if group not in chosen]
     with hydra_errors():
-        prepared = allow_real_conditions([*added, *map(prepare, overrides)])
+        allow_real_conditions([prepared := [*added, *map(prepare, overrides)]], options)
         return as_values(HydraApp(options).compose(prepared), options)
 
 

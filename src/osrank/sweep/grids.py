@@ -37,17 +37,18 @@ def split_request(arguments: Sequence[str]) -> tuple[str | None, list[list[str]]
     typed = [prepare(each) for each in arguments if not each.startswith("multirun=")]
     names = [each.removeprefix("multirun=") for each in arguments if each.startswith("multirun=")]
     if not names:
-        return None, [allow_real_conditions(typed)]
+        return None, [typed]
     path = _definition(names[-1])
     grids = [
         {key: prepare(f"{key}={value}") for key, value in grid.items()} for grid in _grids(path)
     ]
     own = {each.partition("=")[0]: each for each in typed}
-    return path.stem, [allow_real_conditions([*(grid | own).values()]) for grid in grids]
+    return path.stem, [list((grid | own).values()) for grid in grids]
 
 
 def expand(app: HydraApp, requested: Sequence[list[str]], multirun: bool) -> list[Grid]:
     """Compose and check every cell that these grids make, having first counted them."""
+    allow_real_conditions(requested, app.options)
     grids = []
     for overrides in requested:
         config = app.compose(overrides, multirun)
@@ -83,6 +84,7 @@ def expand(app: HydraApp, requested: Sequence[list[str]], multirun: bool) -> lis
 
 
 def first_cell(app: HydraApp, overrides: Sequence[str]) -> list[str]:
+    allow_real_conditions([overrides], app.options)
     return list(map(_first_value, app.parse(overrides)))
 
 
