@@ -119,7 +119,7 @@ def test_a_faulty_table_is_refused_with_its_line(tmp_path, rows, message):
 
 def test_each_refusal_names_the_setting_that_mends_it(tmp_path, monkeypatch):
     with pytest.raises(OsrankError, match=r"dataset\.columns\.score=NAME"):
-        read(tmp_path, "probe,candidate,likeness\n1,1,0.5\n1,2,0.4\n")
+        read(tmp_path, "probe,candidate,likeness\n1,1,0.5\n2,2,0.4\n")
     with pytest.raises(OsrankError, match=r"dataset\.subjects=FILE"):
         read(tmp_path, "probe,candidate,score\n1,1,0.5\n")
     reader = layouts.npy(tmp_path, study())
@@ -145,3 +145,27 @@ def test_inspect_counts_the_lists(tmp_path):
     printed = in_process("inspect", "dataset=scores", f"dataset.path={path}").stdout
     assert "300 scores in lists of up to 20" in printed
     assert printed.splitlines()[4].split() == ["original", "(none)", "12", "3", "0"]
+
+
+def test_new_lists_need_none_of_the_columns_of_labels(tmp_path):
+    path = write(tmp_path / "new.csv", [("b", "x", 1), ("a", "y", 2)], ["Q", HEADER[3], "score"])
+    reader = Scores(path=path, columns={"probe": "Q", "probe_subject": "Truth"})
+    names, lists = reader.read_unlabelled(usually_distances=True)
+    assert (names, lists.score.tolist()) == (["b", "a"], [-1, -2])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Run 7;;;\n;a/1;b/1;\na/2;0,5;0,25;\nb/2;;0,75;\n",
+        "a/1,b/1\na/2,0.5,0.25\nb/2,NA,0.75\n",  # as R writes it
+    ],
+)
+def test_a_matrix_may_have_a_title_gaps_and_no_corner(tmp_path, text):
+    dataset = read(tmp_path, text)
+    assert [row[::2] for row in rows_of(dataset)] == [
+        ("a/2", "a/1", 0.5),
+        ("a/2", "b/1", 0.25),
+        ("b/2", "b/1", 0.75),
+    ]
+    assert "no finite score: 1." in dataset.notes[0]

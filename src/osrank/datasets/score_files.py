@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 from typing import Literal
 
@@ -44,6 +45,7 @@ _SYNONYMS = {
     "group": ("probe_group",),
     "condition": ("probe_condition",),
 }
+_SCORES = ("score", *_SYNONYMS["score"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,14 +76,14 @@ def read_comparisons(path: Path, mapped: Mapping[str, str], names: Names) -> Com
     for layout, columns in layouts.items():
         if find_headers(path, (columns | dict(mapped)).values()):
             return _from_table(path, layout, columns | dict(mapped))
-    headed = any(find_headers(path, [name]) for name in ("score", *_SYNONYMS["score"]))
+    headed = any(find_headers(path, [name]) for name in (*_SCORES, *OF_CANDIDATES))
     matrix = None if mapped or headed else _from_grid(path)
     return matrix or _from_table(path, "table", mapped)
 
 
 def _from_table(path: Path, layout: Layout, mapped: Mapping[str, str]) -> Comparisons:
     anchor = find_headers(path, mapped.values()) if mapped else []
-    anchor = anchor or [h for n in ("score", *_SYNONYMS["score"]) for h in find_headers(path, [n])]
+    anchor = anchor or [h for n in _SCORES for h in find_headers(path, [n])]
     present = set(map(column_name, anchor[0][1][1])) if anchor else set()
     for ours, theirs in _SYNONYMS.items():
         if ours not in present and (found := [name for name in theirs if name in present]):
@@ -103,20 +105,23 @@ def _from_grid(path: Path) -> Comparisons | None:
     """A table with the candidates' names above and the probes' beside; None if it is not one."""
     split = likely_split(path)
     opening = opening_rows(path, split)
-    widths = [len(cells) for _, cells in opening]
-    # A title is padded with empty cells. The corner may be empty, or left out as R does.
-    named = [row for row in opening if len(row[1]) >= max(3, max(widths) - 1) and all(row[1][1:])]
-    if not named or len({cells[0] for _, cells in named}) < max(len(named), 2):
+    filled = [sum(map(bool, cells)) for _, cells in opening]
+    # A title fills fewer cells than the header, whose corner may be empty, or left out as R does.
+    grid = list(dropwhile(lambda row: sum(map(bool, row[1])) < max(filled) - 1, opening))
+    if len(grid) < 2 or max(filled) < 3 or len({cells[0] for _, cells in grid}) < len(grid):
         return None
-    (line, headings), width = named[0], max(widths)
-    headings = [""] * (width - len(headings)) + headings
+    line, headings = grid[0]
+    corner, *headings = [""] * (len(grid[1][1]) > len(headings)) + headings
     probes: list[str] = []
     rows: list[Floats] = []
-    for number, (probe, *cells) in rows_below(path, split, (line, headings)):
+    for number, (probe, *cells) in rows_below(path, split, (line, [corner, *headings])):
         require_few_rows(path, (len(rows) + 1) * len(cells))
         probes.append(probe)
         rows.append(parse_numbers(cells, lambda at: f"{path}, line {number}, column {at + 2}"))  # noqa: B023
-    return _from_matrix(path, np.array(rows), {"probe": probes, "candidate": headings[1:]})
+    matrix = np.array(rows)
+    used = np.flatnonzero(np.array(list(map(bool, headings))) | ~np.isnan(matrix).all(axis=0))
+    candidates = [headings[column] for column in used]
+    return _from_matrix(path, matrix[:, used], {"probe": probes, "candidate": candidates})
 
 
 def _from_arrays(path: Path, names: Names) -> Comparisons:

@@ -3,9 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,20 +21,14 @@ from osrank.core.records import (
     ScoreLists,
     no_garbage_collection,
 )
-from osrank.datasets.labels import loose
 from osrank.datasets.samples import arrange, group_name
-from osrank.datasets.saved import read_label_list, subjects_in
-from osrank.datasets.score_files import Column, Comparisons, read_comparisons
+from osrank.datasets.saved import subjects_in
+from osrank.datasets.score_files import OF_PROBES, Column, Comparisons, read_comparisons
 from osrank.datasets.settings import Reader, SubjectRule
-from osrank.datasets.vector_files import LABEL_NAMES
+from osrank.datasets.subject_tables import SubjectTable, spelling_among
 from osrank.files.cells import is_missing
 from osrank.files.long_tables import Coded
 from osrank.files.names import as_key, natural
-from osrank.files.tables import Table, find_headers, read_table
-
-# What a table of subjects may call the column of names, besides `probe` or `candidate`.
-_IDS = {"probe": ("searchid", "search_id"), "candidate": ("templateid", "template_id", "template")}
-_ANY_ID = (*LABEL_NAMES["key"], *LABEL_NAMES["path"], *LABEL_NAMES["name"])
 
 
 class Scores(Reader):
@@ -74,44 +66,6 @@ class Scores(Reader):
         return reading.probe_labels["probe"], reading.lists(usually_distances)
 
 
-@dataclass(frozen=True)
-class _Roll:
-    """A table of names, which gives each one's subject, and perhaps a group and a condition."""
-
-    table: Table
-    names: Sequence[str]
-
-    @classmethod
-    def read(cls, path: Path, side: str) -> "_Roll":
-        headings = (f"{side}_subject", *LABEL_NAMES["subject"])
-        if subject := next((name for name in headings if find_headers(path, [name])), None):
-            table = read_table(path, [subject])
-            table = replace(table, columns={**table.columns, "subject": table[subject]})
-        else:
-            table = read_label_list(path)
-        for heading in (side, *_IDS[side], *_ANY_ID):
-            if heading in table:
-                return cls(table, list(map(as_key, table[heading])))
-        raise OsrankError(f"{path} names no {side}s; give it the columns 'id' and 'subject'")
-
-    @cached_property
-    def row_of(self) -> Callable[[str], int | None]:
-        rows: dict[str, int] = {}
-        subjects = self.table.get("subject")
-        for row, name in enumerate(self.names):
-            if name and subjects[rows.setdefault(name, row)] != subjects[row]:
-                raise OsrankError(
-                    f"{self.table.where(row)}: {name!r} has two subjects; keep one, or, if probes "
-                    "and candidates share names, give dataset.probes and dataset.candidates apart"
-                )
-        spelt = _spelling_among(rows)
-        return lambda name: rows.get(spelt(name))
-
-    def labels(self, names: Iterable[str], column: str) -> list[str]:
-        cells = self.table.get(column)
-        return ["" if (row := self.row_of(name)) is None else cells[row] for name in names]
-
-
 class _Reading:
     """The steps from a file's rows to its lists."""
 
@@ -120,8 +74,10 @@ class _Reading:
         self.notes: list[str] = []
         paths = {"probe": labelled and (reader.probes or reader.subjects)}
         paths["candidate"] = reader.candidates or reader.subjects
-        self.rolls = {side: _Roll.read(path, side) for side, path in paths.items() if path}
+        self.tables = {side: SubjectTable.read(path, side) for side, path in paths.items() if path}
         mapped = {str(ours): theirs for ours, theirs in reader.columns.items() if theirs}
+        for name in () if labelled else OF_PROBES[1:]:  # new lists may lack these
+            mapped.pop(name, None)
         self.rows = read_comparisons(reader.path, mapped, self._edge_names)
         self.owner, self.probe_labels = self._probes(self.rows)
 
@@ -130,6 +86,8 @@ class _Reading:
         scored = np.isfinite(rows.score)
         if not scored.any():
             raise OsrankError(f"{self.reader.path} holds no score; check that it is the right file")
+        if failed := np.count_nonzero(~scored):
+            self.notes.append(f"Comparisons that failed or have no finite score: {failed:,}.")
         names, subjects, sizes, candidate = self._candidates(rows, scored)
         subject_of = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         mate = self._mates(subjects, subject_of, candidate)
@@ -153,22 +111,24 @@ class _Reading:
 
     def _edge_names(self, count: int, side: str) -> Sequence[str]:
         """A bare matrix's rows or columns, in the order of their table."""
-        if side not in self.rolls and side == "probe" and not self.labelled:
+        if side not in self.tables and side == "probe" and not self.labelled:
             return [str(row + 1) for row in range(count)]
-        if side not in self.rolls or len(self.rolls[side].names) != count:
+        if side not in self.tables or len(self.tables[side].names) != count:
             raise OsrankError(
                 f"{self.reader.path} does not name its {count:,} {side}s; list each as 'name "
                 f"subject', in the matrix's order, and give that file as dataset.{side}s=FILE"
             )
-        return self.rolls[side].names
+        return self.tables[side].names
 
     def _probes(self, rows: Comparisons) -> tuple[np.ndarray, dict[str, list[str]]]:
         """The list of each row, and each list's name, subject, group and condition."""
-        probe, roll = rows.texts["probe"].mapped(as_key), self.rolls.get("probe")
+        probe, given = rows.texts["probe"].mapped(as_key), self.tables.get("probe")
         for row in np.flatnonzero(~probe.filled())[:1]:
             raise OsrankError(f"{rows.where(row)} names no probe; fill that in")
-        if rows.layout == "frte" and roll:  # each face of a search has a list, named `<id>_<i>`
-            probe = probe.mapped(lambda n: re.sub(r"_\d+$", "", n) if roll.row_of(n) is None else n)
+        if rows.layout == "frte" and given:  # each face of a search has a list, named `<id>_<i>`
+            probe = probe.mapped(
+                lambda n: re.sub(r"_\d+$", "", n) if given.row_of(n) is None else n
+            )
         owner, names, conditions = probe.codes, probe.values, [ORIGINAL] * len(probe.values)
         if "condition" in rows.texts:
             condition = rows.texts["condition"].mapped(_condition)
@@ -178,16 +138,16 @@ class _Reading:
             of_list = np.divmod(pairs, len(condition.values))
             names = Coded(names, of_list[0]).texts()
             conditions = Coded(condition.values, of_list[1]).texts()
-        elif roll:
-            conditions = list(map(_condition, roll.labels(names, "condition")))
+        elif given:
+            conditions = list(map(_condition, given.labels(names, "condition")))
         keys = names
         if len(names) > len(probe.values):
-            pairs_ = zip(names, conditions, strict=True)
-            keys = [name if each == ORIGINAL else f"{name} ({each})" for name, each in pairs_]
+            both = zip(names, conditions, strict=True)
+            keys = [name if each == ORIGINAL else f"{name} ({each})" for name, each in both]
         subjects = groups = [""] * len(names)
         if self.labelled:
             subjects = self._subjects("probe", names, owner)
-            groups = roll.labels(names, "group") if roll else groups
+            groups = given.labels(names, "group") if given else groups
             groups = list(map(_group, groups))
             if "group" in rows.texts:
                 groups = self._one_each(rows.texts["group"].mapped(_group), owner, names, "groups")
@@ -196,11 +156,11 @@ class _Reading:
 
     def _subjects(self, side: str, names: Sequence[str], owner: np.ndarray) -> list[str]:
         """Of each of the `names`, which `owner` gives for each row; empty if it has none."""
-        rows, roll = self.rows, self.rolls.get(side)
+        rows, given = self.rows, self.tables.get(side)
         if column := rows.texts.get(f"{side}_subject"):
             return self._one_each(column.mapped(_subject), owner, names, "subjects")
-        if roll and "subject" in roll.table:
-            return list(map(_subject, roll.labels(names, "subject")))
+        if given and "subject" in given.table:
+            return list(map(_subject, given.labels(names, "subject")))
         if rows.layout == "matrix":
             return subjects_in(list(names), self.reader.subject_from)
         raise OsrankError(
@@ -239,9 +199,9 @@ class _Reading:
             )
         listed = np.flatnonzero(np.bincount(column.codes[scored], minlength=len(known)))
         subject_of = {column.values[code]: subjects[code] for code in listed.tolist()}
-        if self.reader.candidates and "subject" in (roll := self.rolls["candidate"]).table:
-            found = set(map(roll.row_of, subject_of))
-            others = enumerate(zip(roll.names, roll.table["subject"], strict=True))
+        if self.reader.candidates and "subject" in (given := self.tables["candidate"]).table:
+            found = set(map(given.row_of, subject_of))
+            others = enumerate(zip(given.names, given.table["subject"], strict=True))
             subject_of |= {n: _subject(s) for row, (n, s) in others if n and s and row not in found}
         images = defaultdict(list)
         for name, subject in subject_of.items():
@@ -255,7 +215,7 @@ class _Reading:
     def _mates(self, subjects: list[str], subject_of: np.ndarray, candidate: Ints) -> Ints:
         """Each list's own subject in the gallery. Probes take the gallery's spelling of it."""
         number, labels = dict(zip(subjects, range(len(subjects)), strict=True)), self.probe_labels
-        labels["subject"] = list(map(_spelling_among(number), labels["subject"]))
+        labels["subject"] = list(map(spelling_among(number), labels["subject"]))
         mate = np.array([number.get(subject, NOBODY) for subject in labels["subject"]])
         if self.rows.layout == "bob" and self.labelled:  # a mated probe has a row for its mate
             texts = self.rows.texts["candidate_subject"].mapped(_subject)
@@ -290,10 +250,8 @@ class _Reading:
         own = np.array([place.get(name, NOBODY) for name in probes.values], np.int32)
         rows = np.flatnonzero(scored & (own[probes.codes] == candidate))
         rows = rows[subject_of[candidate[rows]] == mate[self.owner[rows]]]
-        if (
-            not len(rows)
-            or np.median(score[rows]) < score[scored].max() - np.ptp(score[scored]) / 100
-        ):
+        highest = score[scored].max() - np.ptp(score[scored]) / 100
+        if not len(rows) or np.median(score[rows]) < highest:
             return []
         self.notes.append(f"Comparisons of a probe with itself were left out: {len(rows):,}.")
         return list(rows.tolist())
@@ -319,9 +277,8 @@ class _Reading:
         kept = kept[np.argsort(owner[kept], kind="stable")]
         if rows.layout == "frte" and rows.rank is not None:  # several faces' lists became one
             return kept[places_in_runs(owner[kept]) <= np.nanmax(rows.rank)]
-        if rows.rank is not None and np.any(
-            (np.diff(rows.rank[kept]) < 0) & (np.diff(owner[kept]) == 0)
-        ):
+        falls = rows.rank is not None and np.diff(rows.rank[kept]) < 0
+        if np.any(falls & (np.diff(owner[kept]) == 0)):
             self.notes.append("Some ranks contradict their scores, and the scores were followed.")
         return kept
 
@@ -335,20 +292,6 @@ def _numbered(subjects: Coded, owner: np.ndarray) -> Coded:
     turns, own = (each.tolist() for each in np.divmod(distinct, len(subjects.values)))
     names = [subjects.values[s] + f" #{t + 1}" * bool(t) for t, s in zip(turns, own, strict=True)]
     return Coded(names, codes.astype(np.int32))
-
-
-def _spelling_among(names: Iterable[str]) -> Callable[[str], str]:
-    """Gives a name as it is among these, if just one differs from it only as spreadsheets do."""
-    exact, alike = set(names), dict[str, str | None]()
-
-    def spelt(name: str) -> str:
-        if name in exact or not name:
-            return name
-        for each in () if alike else exact:
-            alike[loose(each)] = None if loose(each) in alike else each
-        return alike.get(loose(name)) or name
-
-    return spelt
 
 
 def _subject(cell: str) -> str:

@@ -27,6 +27,7 @@ def export_bob(trial: Trial, searches: Searches, out: Path, fused: bool) -> int:
     missed altogether scores -inf. Gives the number of searches.
     """
     tested, names = np.flatnonzero(trial.is_test), trial.subjects
+    enrolled = set(names)
     probes, place = np.unique(trial.probe[tested], return_inverse=True)
     lists = _ranked(searches, probes, None, fused)
     subject_of = np.arange(len(names)) if fused else _subject_of(searches)
@@ -44,7 +45,7 @@ def export_bob(trial: Trial, searches: Searches, out: Path, fused: bool) -> int:
             own = score_of.pop(probe.subject, None)
             score_of = score_of or {next(n for n in names if n != probe.subject): -np.inf}
             score_of |= {probe.subject: -np.inf if own is None else own} if mated else {}
-            key = probe.key + " (mate left out)" * (own is not None and not mated)
+            key = probe.key + " (mate left out)" * (probe.subject in enrolled and not mated)
             yield from ((key, probe.subject, probe.group, *pair) for pair in score_of.items())
 
     _write(out, _BOB, rows())
