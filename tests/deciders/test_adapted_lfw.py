@@ -8,6 +8,7 @@ import pytest
 from osrank.align import Landmarks, NoAlign
 from osrank.conditions import Blur, Downsample, Noise, Original
 from osrank.core.arrays import unit
+from osrank.deciders import Pooling
 from osrank.deciders.calibration import UNRECOGNISABLE
 from osrank.deciders.quality_gate import unrecognisable_pictures
 from osrank.embedding import Embedder
@@ -110,3 +111,23 @@ def test_destroyed_faces_are_undecided_and_ordinary_ones_are_not(lfw, shared):
         assert set(ask(decider, gallery, unit(np.vstack(destroyed))).doubt) == {UNRECOGNISABLE}
         for vectors in lfw.vectors.values():
             assert np.isnan(ask(decider, gallery, vectors).threshold).mean() < 0.015
+
+
+def test_four_photos_together_hold_the_rate_and_find_more_blurred_mates(lfw):
+    albums = [np.flatnonzero(lfw.true_subject == subject) for subject in range(len(lfw.rows))]
+    rates = []
+    for seed in range(6):
+        members, strangers = np.split(np.random.default_rng(seed).permutation(len(albums)), [200])
+        gallery = lfw.enrol(lfw.rows[members])
+        decider, pooling = calibrated("adapted", gallery), Pooling.of(gallery, np.ones(200, bool))
+        people = [*(each for each in members if len(albums[each]) >= 8), *strangers]
+        frames = lfw.vectors["blur"][np.array([albums[each][-4:] for each in people])]
+        probes = pooling.probes(gallery, np.vstack(frames), [4] * len(people))
+        mated = np.isin(people, members)
+        together = decider.decide(Searches(probes, np.arange(len(people)), np.zeros_like(mated)))
+        for made in (together, *(ask(decider, gallery, v) for v in (probes.vectors, frames[:, 0]))):
+            right = made.accepted & (members[made.hits.subject] == people)
+            rates.append([made.accepted[~mated].mean(), 1 - right[mated].mean()])
+    together, as_one_photo, alone = np.mean(np.reshape(rates, (-1, 3, 2)), axis=0)
+    assert together[0] <= 0.01 < as_one_photo[0]
+    assert together[1] < alone[1] / 2

@@ -37,14 +37,17 @@ def s_norm(probe, albums, scorer):
     return best, total
 
 
+def likelihood_slope(shape, x):
+    return 1 / shape + np.log(x).mean() - np.average(np.log(x), weights=x**shape)
+
+
 def extreme_value(probe, albums, scorer):
     best = max(albums, key=lambda name: (albums[name] @ probe).max())
     others = np.vstack([images for name, images in albums.items() if name != best])
     scores = []
     for image in albums[best]:
         x = np.sort(1 - others @ image)[: scorer.tail] / 2
-        shape = brentq(lambda k, x=x: np.average(np.log(x / x[0]), weights=(x / x[-1]) ** k)
-                       - np.log(x / x[0]).mean() - 1 / k, 0.1, 900)  # fmt: skip
+        shape = brentq(likelihood_slope, 0.1, 900, args=(x / x[-1],))
         scale = x[-1] * np.mean((x / x[-1]) ** shape) ** (1 / shape)
         scores.append(-np.log(-weibull_min(shape, scale=scale).logsf(1 - probe @ image)))
     return best, max(scores)
