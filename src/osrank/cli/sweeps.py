@@ -35,6 +35,7 @@ def run(argv: Sequence[str]) -> int:
     """
     arguments = _run_parser().parse_intermixed_args(argv)
 
+    from osrank.sweep.composing import allow_real_conditions
     from osrank.sweep.grids import expand, first_cell, split_request
     from osrank.sweep.hydra_app import HydraApp, hydra_errors
 
@@ -42,6 +43,7 @@ def run(argv: Sequence[str]) -> int:
         app = HydraApp(Options.at(arguments.config_dir))
         name, requested = split_request(arguments.overrides)
         multirun = arguments.multirun or name is not None
+        allow_real_conditions(requested, app.options)
         if arguments.shell_completion:
             app.complete(arguments.overrides)
         elif arguments.info:
