@@ -6,4 +6,3 @@ defaults:
 weights: null
 training_set: null # what the weights were trained on, if not the usual set; picks a hub release
 half: false # half precision, on a GPU
-tuned: null # a file of changes saved by fine-tuning these weights

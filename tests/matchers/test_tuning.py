@@ -13,7 +13,7 @@ from osrank.matchers import deltas
 from osrank.matchers.networks import ir
 from osrank.matchers.networks.facenet import FaceNet
 from osrank.matchers.networks.transface import TransFace
-from osrank.matchers.settings import Adaface, Onnx, Saved, Sface, Simulated, Transface
+from osrank.matchers.settings import Adaface, Saved, Simulated, Transface
 from osrank.matchers.tuning import open_tunable, save_delta, select_layers
 from tests.goldens import assert_close, read_golden
 
@@ -97,7 +97,7 @@ def test_a_convolution_with_same_padding_takes_an_adapter():
 
 
 def test_what_cannot_be_tuned_says_so_without_its_files():
-    for settings in (Onnx(weights="absent"), Sface(), Saved(), Simulated()):
+    for settings in (Saved(), Simulated()):
         with pytest.raises(OsrankError, match="cannot be fine-tuned"):
             settings.check_tunable("bn")
     for mode, lack in [("bn", "BatchNorm2d"), ("adapter", "convolutions")]:

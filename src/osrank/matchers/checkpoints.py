@@ -15,12 +15,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import digest
 from osrank.core.options import Config
 from osrank.core.parts import TARGET, instantiate
-from osrank.matchers.deltas import Delta
+from osrank.matchers.deltas import Changes
 from osrank.matchers.networks import Backbone, ir, transface
 from osrank.matchers.networks.caface import Aggregator
 from osrank.matchers.networks.facenet import FaceNet
@@ -107,15 +106,14 @@ class _InertDict:
 
 
 def build_networks(
-    path: Path, layout: Layout, wanted: int | str | None, delta: Delta | None
+    path: Path, layout: Layout, wanted: int | str | None, changes: Changes
 ) -> tuple[Backbone, Aggregator | None]:
     """The backbone of the `wanted` size and, for CAFace, its fusion network; in eval mode."""
     state, kind, aggregator = read_state(path, layout), layout.backbone, None
     if layout.kind == "caface":
         aggregator = _load_strictly(Aggregator, _under("aggregator.", state), path, "caface")
         state = _under("model.", state)
-    if delta:
-        state = merge_changes(state, delta.tensors())
+    state = merge_changes(state, changes)
     if kind in _ONE_SIZE and not aggregator:
         return _load_strictly(_ONE_SIZE[kind], state, path, kind), None
     size = _size(kind, state)
@@ -167,7 +165,7 @@ def _load_strictly(make: Callable[[], _Module], state: StateDict, path: Path, ki
     return network.eval()
 
 
-def merge_changes(state: StateDict, changes: Mapping[str, Vectors]) -> StateDict:
+def merge_changes(state: StateDict, changes: Changes) -> StateDict:
     """`state` after tuning. An adapter joins its kernel's centre, and then costs nothing to run."""
     merged = dict(state)
     for key, values in changes.items():

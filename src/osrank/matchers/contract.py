@@ -5,7 +5,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
@@ -19,7 +19,8 @@ from osrank.core.hashing import digest
 from osrank.core.options import Config
 from osrank.core.parts import IN_CONF, Adopted, Part
 from osrank.core.records import Holding
-from osrank.matchers.deltas import Delta, open_delta
+from osrank.matchers.blending import blended
+from osrank.matchers.deltas import GATE, Changes, open_delta
 from osrank.matchers.network import Crop, Engine, MatcherInfo, Network, Preprocessing, one_at_a_time
 from osrank.matchers.precision import Precision
 from osrank.matchers.weights import Weights
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Name = Annotated[str, Field(min_length=1)]
-Layers = Literal["full", "partial", "adapter", "bn"]  # those that fine-tuning trains
+Layers = Literal["full", "partial", "adapter", "bn", "distil"]  # those that fine-tuning trains
 
 _VERSION = 1  # raise it when the same weights and settings come to give other vectors
 
@@ -64,8 +65,8 @@ class Matcher(Part):
     def check_tunable(self, layers: Layers) -> None:
         """Refuse, before any long work, if fine-tuning cannot train these layers."""
         raise OsrankError(
-            f"matcher {self.label} cannot be fine-tuned, as it is no PyTorch network; use photos "
-            "with one that is, such as matcher=adaface, resnet50 or mobilefacenet"
+            f"matcher {self.label} cannot be fine-tuned, as osrank cannot see its layers; use "
+            "photos with a PyTorch or ONNX network, such as matcher=adaface or matcher=sface"
         )
 
     def tunable(self) -> tuple["nn.Module", Preprocessing]:
@@ -78,23 +79,41 @@ class Matcher(Part):
 
 
 class WeightedMatcher(Matcher):
-    """A matcher that is known by the content of its weights, wherever they lie."""
+    """A matcher that can be tuned, and is known by the content of its weights wherever they lie."""
 
     common = "network"
     style_width: ClassVar[int] = 0  # CAFace: columns that follow each vector
 
     mirror: bool = IN_CONF
     precision: Precision = IN_CONF
+    tuned: Path | None = IN_CONF
+
+    @property
+    def label(self) -> str:
+        return super().label + ("+tuned" if self.tuned else "")
+
+    def check_tunable(self, layers: Layers) -> None:
+        if self.tuned:
+            raise OsrankError(
+                f"matcher {self.label} is already tuned; leave matcher.tuned unset to tune its "
+                "base weights afresh"
+            )
+
+    def _try_tuning(self, layers: Layers) -> None:
+        """Only the network itself shows whether one that osrank does not know can be tuned."""
+        from osrank.matchers.tuning import select_layers
+
+        select_layers(self.tunable()[0], layers)
 
     @abstractmethod
     def find_weights(self) -> Weights: ...
 
     @abstractmethod
-    def engine(self, weights: Weights, delta: Delta | None, device: Device) -> Engine: ...
+    def engine(self, weights: Weights, changes: Changes, device: Device) -> Engine: ...
 
     def load(self, device: Device) -> Network:
-        weights, tuned = self.find_weights(), getattr(self, "tuned", None)
-        delta = open_delta(tuned, weights.sha256) if tuned else None
+        weights = self.find_weights()
+        delta = open_delta(self.tuned, weights.sha256) if self.tuned else None
         info = MatcherInfo(
             name=self.label,
             fingerprint=digest(
@@ -113,6 +132,7 @@ class WeightedMatcher(Matcher):
             style_width=self.style_width,
             code=self.code,
             tuned_subjects=delta.subjects if delta else frozenset(),
+            distilled=bool(delta and delta.distilled),
         )
 
         def build() -> Engine:
@@ -127,31 +147,23 @@ class WeightedMatcher(Matcher):
             )
             if device == "cpu" and getattr(self, "half", False):
                 log.warning("matcher.half has no effect on the CPU; see matcher.precision")
-            return self.engine(weights, delta, device)
+            changes = delta.tensors() if delta else {}
+            gate, changed = changes.pop(GATE, None), partial(self.engine, weights, changes, device)
+            if gate is None:
+                return changed()
+            return blended(self.engine(weights, {}, device), changed, gate, self.style_width)
 
         return Network(info, build, self.mirror, asked=(self.precision, device))
 
 
 class TorchMatcher(WeightedMatcher):
-    """A matcher that runs in PyTorch, and so can be fine-tuned."""
+    """A matcher that runs in PyTorch."""
 
     common = "pytorch"
 
     weights: Path | None = IN_CONF
     training_set: Name | None = IN_CONF
     half: bool = IN_CONF
-    tuned: Path | None = IN_CONF
-
-    @property
-    def label(self) -> str:
-        return super().label + ("+tuned" if self.tuned else "")
-
-    def check_tunable(self, layers: Layers) -> None:
-        if self.tuned:
-            raise OsrankError(
-                f"matcher {self.label} is already tuned; leave matcher.tuned unset to tune its "
-                "base weights afresh"
-            )
 
 
 class Module(Adopted, TorchMatcher):
@@ -167,20 +179,18 @@ class Module(Adopted, TorchMatcher):
         path = self.weights or Path(self.label)
         return Weights(path, tensor_digest, Preprocessing(), extra=[arguments])
 
-    def engine(self, weights: Weights, delta: Delta | None, device: Device) -> Engine:
+    def engine(self, weights: Weights, changes: Changes, device: Device) -> Engine:
         from osrank.matchers.checkpoints import merge_changes
         from osrank.matchers.torch_engine import build_torch
 
         network, preprocessing = self.tunable()
-        if delta:
-            network.load_state_dict(merge_changes(network.state_dict(), delta.tensors()))
+        if changes:
+            network.load_state_dict(merge_changes(network.state_dict(), changes))
         return build_torch(network, preprocessing, device, self.half)
 
     def check_tunable(self, layers: Layers) -> None:
-        from osrank.matchers.tuning import select_layers
-
         super().check_tunable(layers)
-        select_layers(self.tunable()[0], layers)
+        self._try_tuning(layers)
 
     def tunable(self) -> tuple["nn.Module", Preprocessing]:
         return copy.deepcopy(self._built[0]), Preprocessing()

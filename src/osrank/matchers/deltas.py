@@ -15,9 +15,12 @@ from osrank.core.hashing import digest
 from osrank.files.atomic import write_atomically
 from osrank.matchers.weights import remembered
 
-VERSION = 1
+VERSION = 2  # which adds the gate. A file without one is still written as version 1.
+GATE = "osrank.gate"  # the tensor that says when to trust a distilled student
 _HEADER = "osrank.tuned"
 _ADVICE = "set matcher.tuned to a file that fine-tuning saved"
+
+Changes = Mapping[str, Vectors]  # tuned tensors, by name
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Delta:
     content: str  # the digest of its tensors
     base_sha256: str
     subjects: frozenset[str]
+    distilled: bool
 
     def tensors(self) -> dict[str, Vectors]:
         tensors = safetensors.numpy.load(self.path.read_bytes())
@@ -41,7 +45,7 @@ def write_delta(
 ) -> None:
     """Equal changes give equal bytes. The file is private, as it was fitted to faces."""
     header = {
-        "version": VERSION,
+        "version": VERSION if GATE in tensors else 1,
         "base_sha256": base_sha256,
         "mode": mode,
         "subjects": sorted({digest(name) for name in subjects}),
@@ -73,7 +77,8 @@ def _read(path: Path) -> Delta:
             raise ValueError("wrong checksum")
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
         raise OsrankError(f"{path} is damaged or holds no tuned changes; {_ADVICE}") from error
-    return Delta(path, content, header["base_sha256"], frozenset(header["subjects"]))
+    subjects = frozenset(header["subjects"])
+    return Delta(path, content, header["base_sha256"], subjects, header["mode"] == "distil")
 
 
 def _content(tensors: Mapping[str, Vectors]) -> str:

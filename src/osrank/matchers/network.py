@@ -70,6 +70,7 @@ class MatcherInfo:
     style_width: int = 0  # CAFace: columns that `embed` appends to each vector
     code: str = ""  # a digest of the source of a user's own matcher
     tuned_subjects: frozenset[str] = frozenset()  # `digest(name)` of each subject tuned on
+    distilled: bool = False  # damaged faces go through a student
 
 
 @dataclass(frozen=True)

@@ -67,11 +67,11 @@ def _agrees(compiled: Callable[[str], Engine], precision: str, wanted: Vectors) 
 
 def _vectors(engine: Engine) -> Vectors:
     with ThreadPoolExecutor(1) as worker:  # an engine may limit its thread to one core for good
-        inputs = engine.preprocessing(_pictures())[:, None]
+        inputs = engine.preprocessing(drawn_heads())[:, None]
         return np.concatenate(list(worker.map(engine.forward, inputs)))
 
 
-def _pictures() -> Pixels:
+def drawn_heads() -> Pixels:
     """Drawn heads on mottled grounds, from dark to bright and from sharp to blurred."""
     random, pictures = generator("precision"), []
     for light, blur in zip((1, 0.4, 1.2, 0.8, 1, 0.6), (0.5, 0.8, 1, 1.5, 3, 0.5), strict=True):

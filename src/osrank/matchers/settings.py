@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -17,7 +17,7 @@ from osrank.matchers.contract import (
     WeightedMatcher,
     nothing_to_tune,
 )
-from osrank.matchers.deltas import Delta
+from osrank.matchers.deltas import Changes
 from osrank.matchers.network import Crop, Engine, Preprocessing
 from osrank.matchers.onnx_scaling import INSIGHTFACE, graph_scaling
 from osrank.matchers.weights import (
@@ -92,10 +92,23 @@ class Released(WeightedMatcher):
 
 
 class _InOnnxRuntime(Released):
-    def engine(self, weights: Weights, delta: Delta | None, device: Device) -> Engine:
+    def engine(self, weights: Weights, changes: Changes, device: Device) -> Engine:
         from osrank.matchers.onnx_engine import build_onnx
 
-        return build_onnx(weights.path, weights.preprocessing, device, precision=self.precision)
+        return build_onnx(weights.path, weights.preprocessing, device, changes, self.precision)
+
+    def check_tunable(self, layers: Layers) -> None:
+        super().check_tunable(layers)
+        self._try_tuning(layers)
+
+    def tunable(self) -> tuple["nn.Module", Preprocessing]:
+        from osrank.matchers.onnx_network import OnnxNetwork
+
+        weights = self.find_weights()
+        exact = self.changed(precision="float32").engine(weights, {}, "cpu")
+        network = OnnxNetwork(weights.path)
+        network.check(exact)
+        return network, cast(Preprocessing, exact.preprocessing)
 
 
 class Onnx(_InOnnxRuntime):
@@ -150,25 +163,25 @@ class _InPytorch(TorchMatcher, Released):
         self._layout(weights)  # refuses another network's file
         return weights
 
-    def engine(self, weights: Weights, delta: Delta | None, device: Device) -> Engine:
-        if device == "cuda" or delta or self.style_width:
-            return self._in_torch(weights, delta, device)
+    def engine(self, weights: Weights, changes: Changes, device: Device) -> Engine:
+        if device == "cuda" or changes or self.style_width:
+            return self._in_torch(weights, changes, device)
         from osrank.matchers.exported import build_exported
 
         def network() -> "nn.Module":
             from osrank.matchers.torch_engine import for_inference
 
-            return for_inference(self._networks(weights, None)[0])
+            return for_inference(self._networks(weights, {})[0])
 
         key = [weights.sha256, getattr(self, "size", None)]
         return build_exported(network, weights.preprocessing, self.precision, key)
 
-    def _in_torch(self, weights: Weights, delta: Delta | None, device: Device) -> Engine:
+    def _in_torch(self, weights: Weights, changes: Changes, device: Device) -> Engine:
         """A tuned network is not exported, as a kept copy would hold traces of its subjects."""
         from osrank.matchers.networks.caface import Styled
         from osrank.matchers.torch_engine import build_torch, for_inference
 
-        backbone, aggregator = self._networks(weights, delta)
+        backbone, aggregator = self._networks(weights, changes)
         backbone = for_inference(backbone)
         network = Styled(backbone, aggregator.style_maker) if aggregator else backbone
         return build_torch(network, weights.preprocessing, device, self.half, aggregator)
@@ -176,16 +189,16 @@ class _InPytorch(TorchMatcher, Released):
     def tunable(self) -> tuple["nn.Module", Preprocessing]:
         """For CAFace this is the backbone alone."""
         weights = self.find_weights()
-        return self._networks(weights, None)[0], weights.preprocessing
+        return self._networks(weights, {})[0], weights.preprocessing
 
     def _layout(self, weights: Weights) -> Layout:
         return expect_layout(type(self).model_fields["kind"].default, weights.path, self.source)
 
-    def _networks(self, weights: Weights, delta: Delta | None) -> tuple[Any, Any]:
+    def _networks(self, weights: Weights, changes: Changes) -> tuple[Any, Any]:
         from osrank.matchers.checkpoints import build_networks
 
         size = getattr(self, "size", None)
-        return build_networks(weights.path, self._layout(weights), size, delta)
+        return build_networks(weights.path, self._layout(weights), size, changes)
 
 
 class _Ir(_InPytorch):

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
 from osrank.matchers.contract import Layers, Matcher, nothing_to_tune
-from osrank.matchers.deltas import write_delta
+from osrank.matchers.deltas import GATE, write_delta
 from osrank.matchers.network import MatcherInfo, Preprocessing
 from osrank.matchers.networks import Backbone
+from osrank.matchers.onnx_network import OnnxNetwork
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,21 @@ def open_tunable(matcher: Matcher) -> Tunable:
     return Tunable(network, preprocessing)
 
 
-def select_layers(network: nn.Module, layers: Layers) -> None:
-    """Leave only these layers' parameters trainable, after adding any adapters."""
+def select_layers(network: nn.Module, layers: Layers, max_weights: int = 0) -> None:
+    """Leave only these layers' parameters trainable, after adding any adapters.
+
+    Distillation trains the first layers that mix channels: one, and more up to `max_weights`.
+    """
     if layers == "adapter":
         for block in network.trunk() if isinstance(network, Backbone) else [network]:
             _add_adapters(block)
         trained = [layer.adapter for layer in network.modules() if isinstance(layer, AdaptedConv)]
     else:
-        trained = [p for layer in _layers_to_train(network, layers) for p in layer.parameters()]
+        trained = [
+            p
+            for layer in _layers_to_train(network, layers, max_weights)
+            for p in layer.parameters()
+        ]
     if not trained:
         raise nothing_to_tune(type(network).__name__, layers)
     network.requires_grad_(False)
@@ -61,7 +71,12 @@ def select_layers(network: nn.Module, layers: Layers) -> None:
 
 
 def save_delta(
-    path: Path, network: nn.Module, base: MatcherInfo, layers: Layers, subjects: Iterable[str]
+    path: Path,
+    network: nn.Module,
+    base: MatcherInfo,
+    layers: Layers,
+    subjects: Iterable[str],
+    gate: Vectors | None = None,
 ) -> None:
     """Save the trained parameters and changed statistics, for `matcher.tuned`.
 
@@ -75,7 +90,11 @@ def save_delta(
             changes[key] = value
     if not all(value.isfinite().all() for value in changes.values()):
         raise OsrankError("fine-tuning gave NaN or infinite weights; lower the learning rate")
-    arrays = {key: value.detach().cpu().contiguous().numpy() for key, value in changes.items()}
+    if isinstance(network, OnnxNetwork):
+        arrays = network.as_initializers(changes)
+    else:
+        arrays = {key: value.detach().cpu().contiguous().numpy() for key, value in changes.items()}
+    arrays |= {} if gate is None else {GATE: gate}
     write_delta(path, arrays, base.weights_sha256, layers, subjects)
 
 
@@ -84,11 +103,21 @@ def _add_adapters(block: nn.Module) -> None:
     for name, child in block.named_children():
         if type(child) is not nn.Conv2d:
             _add_adapters(child)
+        elif not isinstance(child.weight, nn.Parameter):  # an ONNX layer that cannot be saved
+            continue
         elif (child.kernel_size, child.padding, child.dilation, child.padding_mode) in adaptable:
             setattr(block, name, AdaptedConv(child))
 
 
-def _layers_to_train(network: nn.Module, layers: Layers) -> list[nn.Module]:
+def _layers_to_train(network: nn.Module, layers: Layers, max_weights: int) -> list[nn.Module]:
+    if layers == "distil":
+        mixing = [
+            layer
+            for layer in network.modules()
+            if isinstance(layer, nn.Conv2d | nn.Linear) and layer.weight.shape[1] > 1
+        ]
+        totals = accumulate(layer.weight.numel() for layer in mixing)
+        return [*mixing[: max(1, sum(total <= max_weights for total in totals))]]
     if layers == "full":
         return [network]
     if layers == "bn":

@@ -1,0 +1,79 @@
+"""A distilled matcher: the teacher for sharp faces, and more of the student for poorer ones.
+
+The student is worse than the teacher on sharp faces, above all on profiles. The gate therefore goes
+by the pixels alone, since a profile's vector looks much like a damaged face's.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from threading import Lock
+
+import numpy as np
+
+from osrank.core.arrays import Floats, Vectors, lengths_of, unit
+from osrank.matchers.network import Engine
+
+BANDS = 8  # of spatial frequency, even on a log scale
+LEAST_SHARE = 0.3  # below it the student is not run, and the vector is the teacher's to the bit
+
+
+def blended(teacher: Engine, student: Callable[[], Engine], gate: Vectors, styles: int) -> Engine:
+    """The `student` is built for the first face that needs it.
+
+    A vector keeps the teacher's length, which tells how well the face could be read, and the
+    teacher's last `styles` columns.
+    """
+    student, lock = cache(student), Lock()
+
+    def forward(inputs: Vectors) -> Vectors:
+        rows, shares = teacher.forward(inputs), student_shares(sharpness(inputs), gate)
+        if (poor := shares >= LEAST_SHARE).any():
+            with lock:
+                engine = student()
+            width, share = rows.shape[1] - styles, shares[poor, None]
+            own, restored = rows[poor, :width], engine.forward(inputs[poor])[:, :width]
+            blend = unit((1 - share) * unit(own) + share * unit(restored))
+            rows[poor, :width] = blend * lengths_of(own)[:, None]
+        return rows
+
+    return replace(teacher, forward=forward)
+
+
+def sharpness(inputs: Vectors) -> Floats:
+    """(N, BANDS) from (N, 3, H, W): a one, and each band's log power over the lowest band's."""
+    window, band = _layout(*inputs.shape[2:])
+    grey = inputs.mean(axis=1)
+    grey -= grey.mean(axis=(1, 2), keepdims=True)
+    powers = np.abs(np.fft.rfft2(grey * window)) ** 2
+    sums = [np.bincount(band, each.ravel(), BANDS + 1)[1 : BANDS + 1] for each in powers]
+    logs = np.log(np.array(sums) + 1e-12)
+    return np.column_stack([np.ones(len(logs)), logs[:, 1:] - logs[:, :1]])
+
+
+def student_shares(sharp: Floats, gate: Vectors | Floats) -> Floats:
+    """A logistic function, summed row by row so that no bit depends on the batch."""
+    shares: Floats = (1 + np.tanh((sharp * gate).sum(axis=1) / 2)) / 2
+    return shares
+
+
+def fit_gate(sharp: Floats, teacher: Vectors, student: Vectors, targets: Vectors) -> Vectors:
+    """The gate that best predicts which blend of the two vectors lies nearest to the target."""
+    step = unit(student) - unit(teacher)
+    best = np.vecdot(targets - unit(teacher), step) / (np.vecdot(step, step) + 1e-12)
+    gate, ridge = np.zeros(BANDS), np.diag([0.03, *[3.0] * (BANDS - 1)])
+    centred = np.column_stack([sharp[:, 0], sharp[:, 1:] - (means := sharp[:, 1:].mean(axis=0))])
+    for _ in range(20):  # Newton's method
+        shares = student_shares(centred, gate)
+        slope = centred.T @ (best.clip(0, 1) - shares) - ridge @ gate
+        gate += np.linalg.solve(centred.T * (shares * (1 - shares)) @ centred + ridge, slope)
+    gate[0] -= means @ gate[1:]
+    return gate.astype(np.float32)
+
+
+@cache
+def _layout(height: int, width: int) -> tuple[Vectors, np.ndarray]:
+    """A window on the middle of the face, and each frequency's band, from 1."""
+    cycles = np.hypot(*np.meshgrid(np.fft.rfftfreq(width), np.fft.fftfreq(height))) * height
+    band = np.digitize(cycles.ravel(), np.geomspace(2, height / 2, BANDS + 1))
+    return np.outer(np.hanning(height), np.hanning(width)).astype(np.float32), band
