@@ -4,7 +4,7 @@ import pytest
 
 from osrank import Gallery, OsrankError
 from osrank.deciders.calibration import Calibrated
-from osrank.gallery import changes
+from osrank.gallery import tuning
 from osrank.gallery.session import GallerySession
 from osrank.matchers.settings import Mobilefacenet
 from osrank.training.settings import BatchNorm
@@ -120,25 +120,23 @@ def test_an_interrupted_tuning_keeps_the_old_state_and_resumes(plain, tuned, mon
         raise KeyboardInterrupt
 
     before = stored(plain)
-    monkeypatch.setattr(changes, "_embedded_again", interrupt)
+    monkeypatch.setattr(tuning, "embedded_again", interrupt)
     with pytest.raises(KeyboardInterrupt):
         plain.tune(BRIEF)
     assert stored(plain) == before
     monkeypatch.undo()
-    settings = ["finetune.epochs=1", "finetune.learning_rate=0.01"]
+    settings = ["finetune=bn", "finetune.epochs=1", "finetune.learning_rate=0.01"]
     status, output, messages = run(capsys, "gallery", "tune", plain.folder, *settings)
     assert (status, "Tuning" in messages) == (0, False)
     assert "bn, on 3 subjects" in output
     assert files(plain.folder) == files(tuned.folder)
 
 
-def test_what_cannot_be_tuned_is_refused_before_any_work(gallery, real, plain, cast):
+def test_what_cannot_be_tuned_is_refused_before_any_work(gallery, plain, cast):
     with pytest.raises(OsrankError, match="matcher saved cannot be fine-tuned"):
         gallery.tune()
-    with pytest.raises(OsrankError, match="onnx cannot be fine-tuned"):
-        real.tune()
     with pytest.raises(OsrankError, match="nobody to calibrate on"):
-        plain.tune(hold_out=0)
+        plain.tune(BRIEF, hold_out=0)
     plain.enrol(list(cast.values())[4][0], subject="new", face="central", keep_crops=False)
     with pytest.raises(OsrankError, match="without crops"):
         plain.tune()

@@ -15,8 +15,8 @@ from osrank.core.errors import OsrankError
 from osrank.matchers.network import Preprocessing
 from osrank.matchers.tuning import open_tunable, select_layers
 from osrank.training import GalleryDataModule, GalleryFineTuner, SafetensorsIO, tuning
+from osrank.training.fast_layers import speed_up
 from osrank.training.settings import BatchNorm, TrainerSettings
-from osrank.training.tuning import speed_up
 
 CROPS = np.random.default_rng(0).integers(256, size=(11, 16, 16, 3), dtype=np.uint8)
 LABELS = np.arange(11) % 4

@@ -6,7 +6,7 @@ import torch
 
 from osrank.core.arrays import unit
 from osrank.metrics.rates import Outcomes, dir_at_far, dir_far_auc
-from osrank.search.enrolled import NOBODY
+from osrank.search import NOBODY
 from osrank.search.neighbours import nac, nearest_subjects
 from osrank.training.fine_tuner import cosines, margin_logits, margin_loss, start_classifier
 from osrank.training.settings import BatchNorm

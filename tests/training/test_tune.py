@@ -308,7 +308,7 @@ def test_divergence_is_an_error_and_saves_nothing(tune, tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"matcher": Onnx(weights="absent.onnx")}, "onnx cannot be fine-tuned"),
+        ({"matcher": Onnx(weights="absent.onnx", tuned="absent")}, "already tuned"),
         ({"matcher": Saved()}, "saved cannot be fine-tuned"),
         ({"matcher": Transface()}, "BatchNorm2d"),
         ({"settings": NoTuning()}, "tunes nothing"),

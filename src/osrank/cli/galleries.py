@@ -188,7 +188,7 @@ def gallery(argv: Sequence[str]) -> int:
         type=float,
         metavar="SHARE",
         help="subjects kept out of tuning, to calibrate on "
-        "(default: 0.25, or none if 200 strangers are stored)",
+        "(default: 0.25; with finetune=bn and the like, none if 200 strangers are stored)",
     )
     tune.add_argument("--undo", action="store_true", help="go back to the untuned matcher")
     named = parsers.get(argv[0]) if argv else None  # subparsers cannot intermix their arguments
@@ -239,14 +239,14 @@ def _info(arguments: argparse.Namespace) -> None:
 
 
 def _tune(arguments: argparse.Namespace) -> None:
-    """Fine-tune the gallery's matcher on its stored crops."""
-    from osrank.cli.gallery_text import info_lines
+    """Teach the gallery's matcher to read blurred and low-resolution faces, or fine-tune it."""
+    from osrank.cli.gallery_text import info_lines, tuning_lines
 
     if arguments.undo and (arguments.overrides or arguments.hold_out is not None):
         raise OsrankError("--undo takes no settings; leave them out")
     parts = [override for override in arguments.overrides if group_of(override) in PARTS]
     rest = [override for override in arguments.overrides if override not in parts]
-    opened = open_gallery(arguments, parts)
+    opened, test = open_gallery(arguments, parts), None
     if arguments.undo:
         opened.undo_tuning()
     else:
@@ -254,13 +254,14 @@ def _tune(arguments: argparse.Namespace) -> None:
         from osrank.training.settings import Finetuning, TrainerSettings
 
         groups = ("finetune", "trainer", "callbacks", "seed", *PARTS)
-        config = compose(rest, groups, Options.at(arguments.config_dir), finetune="bn")
-        opened.tune(
+        config = compose(rest, groups, Options.at(arguments.config_dir), finetune="distil")
+        test = opened.tune(
             Finetuning.build(config["finetune"]),
             hold_out=arguments.hold_out,
             seed=general_settings(config).seed,
             trainer=TrainerSettings.build(config),
         )
+    show(tuning_lines(test) if test else [])
     show(info_lines(opened.info()))
 
 

@@ -19,6 +19,7 @@ from osrank.gallery.answers import (
     Subject,
     SuspectPhoto,
     SuspectSubject,
+    TuningTest,
 )
 from osrank.gallery.intake import SHARED
 
@@ -214,6 +215,17 @@ def subject_lines(subjects: Sequence[Subject]) -> list[str]:
     columns = 3 if any(subject.group for subject in subjects) else 2
     rows = [(each.name, str(each.images), each.group or "") for each in subjects]
     return aligned([row[:columns] for row in [("subject", "images", "group"), *rows]])
+
+
+def tuning_lines(test: TuningTest) -> Iterator[str]:
+    def change(before: float, after: float) -> str:
+        return f"{before:.1%} without the student, {after:.1%} with it"
+
+    damaged = change(test.damaged_before, test.damaged_after)
+    yield f"Named rightly, of {test.tested:,} damaged photos of held-out people: {damaged}."
+    if test.clean_before is not None:
+        yield f"Of the clean photos: {change(test.clean_before, test.clean_after or 0)}."
+    yield "The student is kept." if test.kept else "That is no clear gain, so nothing is changed."
 
 
 def info_lines(info: Info) -> list[str]:

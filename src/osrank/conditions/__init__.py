@@ -1,5 +1,6 @@
 """Probe conditions: damage done to an aligned crop, or photos that were taken a certain way."""
 
+from osrank.conditions.camera import Camera
 from osrank.conditions.contract import (
     SIDE,
     Captured,
@@ -15,6 +16,7 @@ from osrank.conditions.damage import Blur, Downsample, Jpeg, Motion, Noise, Turb
 __all__ = [
     "SIDE",
     "Blur",
+    "Camera",
     "Captured",
     "Chain",
     "Condition",

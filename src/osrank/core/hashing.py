@@ -21,7 +21,7 @@ SOURCE = Path(__file__).resolve().parents[1]
 
 # The libraries whose versions can change a number. Some come in several builds.
 _PIXELS = r"numpy|scipy|torch|pillow.*|opencv.*|openvino|onnx.*|albu(mentations|core)"
-_TRAINING = r"(pytorch.)?lightning|torchmetrics"
+_TRAINING = r"(pytorch.)?lightning|pytorch.optimizer|torchmetrics"
 _FIRST_SEEN: dict[str, str] = {}  # by outside package
 
 
@@ -54,7 +54,7 @@ def generator(*parts: str | int) -> "np.random.Generator":
 def code_digest(*packages: str, trains: bool = False) -> str:
     """Changes with the source of these packages of osrank, and with the libraries' versions.
 
-    Lightning and torchmetrics count only for code that `trains`.
+    The libraries for training count only for code that `trains`.
     """
     libraries = {
         name: version

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from osrank.core.arrays import Floats, Ints, Mask, unit
+from osrank.core.errors import OsrankError
 from osrank.core.records import ORIGINAL
 from osrank.deciders.contract import (
     Decisions,
@@ -63,6 +64,7 @@ class _Trials:
     group: Ints  # of the face, not of its top candidate
     method: npt.NDArray[np.str_]
     refused: Mask  # by the vetting, whatever the threshold, so they must not lift it
+    faces: Ints  # how many there are under each condition, the scorer's own first
 
     def scores_of(self, rows: Mask) -> Floats:
         """A refused search among the top fifth counts as a stranger who scored nothing."""
@@ -80,7 +82,12 @@ class TargetFpir(ThresholdRule):
         vetting, whole = Vetting.of(data), _as_needed(scorer, data.gallery)
         # A network that was tuned on the subjects sets them further apart than it does strangers.
         extrapolates = bool(data.unseen[data.subjects].all())
-        trusted = vetting.applied(replace(data, gallery=whole))
+        if data.distilled_on is None:
+            data = replace(data, gallery=whole)
+        else:
+            check_copies(data.gallery.copies)
+            extrapolates &= not data.distilled_on.any()
+        trusted = vetting.applied(data)
         scorer = scorer.with_state(scorer.fit(trusted))
         calibrated = Calibrated(scorer, whole, vetting, data.fpir, extrapolates, data.subjects)
         calibrated.calibrate(trusted)
@@ -125,6 +132,8 @@ class Calibrated(FittedDecider):
         """Make the calibration searches, with the pseudo-impostors that `data` allows."""
         usable, conditions = usable_images(data), self.scorer.known_conditions
         usable[self.scorer.trained_on] = False
+        if data.distilled_on is not None:  # whatever the scorer, degraded probes meet the student
+            conditions = list(dict.fromkeys([*conditions, *data.gallery.copies]))
         faces = choose_impostors(data, conditions, usable)
         searches = Searches.non_mated(
             self.gallery, faces.vectors, faces.true_subject, faces.lengths
@@ -137,6 +146,7 @@ class Calibrated(FittedDecider):
             group=np.where(faces.true_subject == NOBODY, NO_GROUP, self.groups[faces.true_subject]),
             method=self._methods(self.gallery, hits.subject),
             refused=self.vetting.objections(searches, hits.subject, likely > 0) > 0,
+            faces=np.bincount(faces.condition, minlength=len(conditions)),
         )
         views = [faces.vectors[faces.condition == each] for each in range(len(conditions))]
         self.gate = QualityGate.beyond(views, data.unrecognisable)
@@ -321,9 +331,11 @@ class Calibrated(FittedDecider):
         return self.scorer.likely(searches.probes.vectors)[searches.probe]
 
     def _lowest_rates(self) -> Floats:
-        faces = np.bincount(self.trials.condition, minlength=len(self.scorer.known_conditions))
+        known, untold = np.split(self.trials.faces, [len(self.scorer.known_conditions)])
+        faces = np.minimum(known, untold.min(initial=known.max()))
         false_matches = self.method_count + SPARE if self.method_count else 1
-        return np.minimum(1, false_matches / (faces + 1))
+        rates: Floats = np.minimum(1, false_matches / (faces + 1))
+        return rates
 
     def _strangers(
         self, condition: int, group: int, method: str
@@ -336,11 +348,23 @@ class Calibrated(FittedDecider):
         members = (trials.group == group) & (group != NO_GROUP)
         if np.count_nonzero(members & (trials.condition == condition)) >= FEWEST_IN_GROUP:
             samples.append(everyone & members)
+        # Any probe may have a condition that the scorer cannot tell.
+        untold = range(len(self.scorer.known_conditions), len(trials.faces))
+        samples += [trials.condition == each for each in untold if trials.faces[each]]
         views = [trials.scores_of(rows) for rows in samples]
         if not self.method_count:
             return list(map(StrangerScores, views))
         same = (trials.method[rows] == method for rows in samples)
         return [StrangerLogOdds(*pair, self.method_count) for pair in zip(views, same, strict=True)]
+
+
+def check_copies(conditions: Container[str]) -> None:
+    """Refuse a distilled matcher without copies that are sure to go through its student."""
+    if "blur" not in conditions and "downsample" not in conditions:
+        raise OsrankError(
+            "a distilled matcher is calibrated on degraded copies; "
+            "keep blur or downsample in adapted.conditions"
+        )
 
 
 def _as_needed(scorer: Scorer, gallery: Enrolled) -> Enrolled:

@@ -60,6 +60,8 @@ class FitData:
     unrecognisable: Vectors | None = None  # of pictures of nobody, where there is a network
     distortions: Vectors | None = None  # `distortion_directions`, where there are crops too
     trainer: TrainerSettings = field(default_factory=TrainerSettings)
+    # Where degraded faces go through a distilled student: the subjects whom that learnt from.
+    distilled_on: Mask | None = None
 
     def without_copies(self) -> "FitData":
         """Without the gallery's degraded copies, which take most of the time to read."""

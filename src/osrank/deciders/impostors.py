@@ -8,6 +8,7 @@ import numpy as np
 
 from osrank.core.arrays import Floats, Ints, Mask, Vectors, lengths_of, unit
 from osrank.core.hashing import generator
+from osrank.core.records import ORIGINAL
 from osrank.deciders.contract import FitData
 from osrank.metrics.thresholds import allowed_errors, just_above
 from osrank.search import NOBODY, Enrolled
@@ -34,12 +35,20 @@ class PseudoImpostors:
 
 
 def choose_impostors(data: FitData, conditions: Sequence[str], usable: Mask) -> PseudoImpostors:
-    """A seeded sample of the `usable` images under each condition, and of the strangers."""
+    """A seeded sample of the `usable` images under each condition, and of the strangers.
+
+    A student restores the faces that it learnt from better than any stranger's, so the degraded
+    ones are of other subjects.
+    """
     gallery, random = data.gallery, generator(data.seed, "calibration")
     wanted = faces_wanted(data.fpir)
-    rows = _sample_images(gallery, usable, wanted, random)
+    clean = degraded = _sample_images(gallery, usable, wanted, random)
+    if data.distilled_on is not None:
+        unknown = usable & ~data.distilled_on[gallery.subject_of]
+        degraded = _sample_images(gallery, unknown, wanted, random)
     vectors, lengths, own = [], [], []
     for name in conditions:
+        rows = clean if name == ORIGINAL else degraded
         strangers = data.strangers.get(name, gallery.vectors[:0])
         strangers = strangers[np.sort(random.permutation(len(strangers))[:wanted])]
         vectors.append(np.concatenate([gallery.view(name)[rows], unit(strangers)]))

@@ -125,17 +125,18 @@ class Vetting:
         return np.einsum("nd,nd->n", vectors, means), np.linalg.norm(means, axis=1)
 
     def trusted_means(self, searches: Searches, subject: Ints) -> Vectors:
-        """The mean of each `subject`'s trusted images, less the probe if that is one of them."""
+        """The mean of each `subject`'s trusted images, less any that the search leaves out."""
         gallery, probes = searches.gallery, searches.probes
         if not len(subject):  # which spares a large gallery a pass over its images
             return gallery.vectors[:0]
-        kept, vectors = gallery.kept_without(self.set_aside), probes.vectors[searches.probe]
+        kept = gallery.kept_without(self.set_aside)
         subjects, place = np.unique(subject, return_inverse=True)
         means = gallery.means_without(subjects, ~kept)[place]
         if probes.left_out is not None:
             size = np.bincount(gallery.subject_of[kept])[subject, None]
             own = (probes.true_subject[searches.probe] == subject)[:, None]
-            means = (size * means - own * vectors) / (size - own)
+            left_out = gallery.vectors[probes.left_out[searches.probe]]
+            means = (size * means - own * left_out) / (size - own)
         return means
 
     def state(self) -> State:

@@ -4,6 +4,7 @@ import io
 import logging
 from collections.abc import Sequence
 from dataclasses import astuple, replace
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from osrank.experiment.lists import describe_lists
 from osrank.experiment.saved import LISTS, identity
 from osrank.experiment.settings import RunSettings, versions
 from osrank.files.spreadsheet import csv_text
+from osrank.matchers import Matcher
 from osrank.metrics.rates import INVESTIGATION_RANKS
 from osrank.protocols import Trial
 from osrank.results import store
@@ -32,6 +34,7 @@ from osrank.results.records import CellResult, DeciderTraits, Traits
 from osrank.search import BlindSearches, Searches
 from osrank.search.lists import ListedProbes
 from osrank.training.datamodules import EmbeddingDataModule
+from osrank.training.settings import Distil, Tuning, subjects_to_tune_on
 
 log = logging.getLogger(__name__)
 
@@ -96,23 +99,25 @@ class Cell:
 
     def prepare(self, trial: Trial) -> Prepared:
         """Embed a trial, and gather what its deciders may fit on."""
-        settings, source = self.settings, self._source_for(trial)
+        settings, (matcher, seen) = self.settings, self._tuned(trial)
+        source = self._source(settings, matcher)
         searches = self._searches(settings, source, trial)
         subjects, training, labelled = trial.fitted_subjects(settings.protocol.labelled), None, None
         if settings.protocol.labelled:
-            training, labelled = self._training(trial, searches, subjects)
+            training, labelled = self._training(trial, searches, subjects, matcher)
         unrecognisable, distortions = self.inputs.references(settings, source, trial)
-        unseen = np.full(len(subjects), settings.finetune.layers is None)
+        distilled = source.matcher.distilled
         data = FitData(
             searches.gallery,
             subjects,
-            unseen,
+            ~seen | distilled,
             settings.protocol.fpir,
             settings.seed,
             labelled,
             unrecognisable=unrecognisable,
             distortions=distortions,
             trainer=settings.trainer,
+            distilled_on=seen if distilled else None,
         )
         return Prepared(searches, training, data)
 
@@ -152,21 +157,32 @@ class Cell:
         depth = self.inputs.list_form(settings).depth if self.lists else None
         return Evaluation(trial, answers, metrics, searches.ranks if training else None, depth)
 
-    def _source_for(self, trial: Trial) -> VectorSource:
-        """The matcher as it is, or after tuning on this trial's gallery."""
-        settings, source = self.settings, self.inputs.source(self.settings)
-        if settings.finetune.layers is None:
-            return source
+    def _tuned(self, trial: Trial) -> tuple[Matcher, Mask]:
+        """The matcher after any tuning for this trial, and the subjects whom it learnt from."""
+        settings, finetune = self.settings, self.settings.finetune
+        seen = np.full(len(trial.gallery), isinstance(finetune, Tuning))
+        if finetune.layers is None:
+            return settings.matcher, seen
         from osrank.training.tuning import tune
 
+        source = self.inputs.source(settings)
         assert isinstance(source, CachedPhotos)
-        enrolled = trial.gallery_samples
-        crops, subjects = source.crops(enrolled), [sample.subject for sample in enrolled]
+        if isinstance(finetune, Distil) and not finetune.photos:
+            allowed = compress(trial.subjects, trial.fitted_subjects(settings.protocol.labelled))
+            sizes = dict(zip(trial.subjects, map(len, trial.gallery), strict=True))
+            chosen = subjects_to_tune_on(
+                {n: sizes[n] for n in allowed}, finetune.hold_out, settings.seed
+            )
+            if not chosen:
+                raise OsrankError("no subject is left to learn from; lower finetune.hold_out")
+            seen = np.isin(trial.subjects, chosen)
+        enrolled = [sample for images in compress(trial.gallery, seen) for sample in images]
+        others = self.inputs.other_faces(settings)
         tuned = tune(
             settings.matcher,
-            crops,
-            subjects,
-            settings.finetune,
+            source.crops(enrolled) if others is None else others,
+            [sample.subject for sample in enrolled],
+            finetune,
             settings.seed,
             self.out / "tuned",
             self.device,
@@ -176,7 +192,9 @@ class Cell:
         )
         log.info("The tuned matcher is %s", tuned.delta)
         self.curves |= tuned.curves
-        matcher = settings.matcher.changed(tuned=tuned.delta)
+        return settings.matcher.changed(tuned=tuned.delta), seen
+
+    def _source(self, settings: RunSettings, matcher: Matcher) -> VectorSource:
         return self.inputs.source(settings.model_copy(update={"matcher": matcher}))
 
     def _searches(self, settings: RunSettings, source: VectorSource, trial: Trial) -> Searches:
@@ -205,7 +223,7 @@ class Cell:
         return replace(data.searches, probes=pooled)
 
     def _training(
-        self, trial: Trial, searches: Searches, subjects: Mask
+        self, trial: Trial, searches: Searches, subjects: Mask, matcher: Matcher
     ) -> tuple[Searches, TrainingSearches]:
         """The trial's training searches, or those of the cell that it is to be trained on."""
         # Another group, such as `all`, may train on subjects whom this one holds out.
@@ -213,7 +231,7 @@ class Cell:
         gallery = searches.gallery
         if other := self.settings.trained_on:
             (trial,) = self.inputs.trials(other)
-            searches = self._searches(other, self.inputs.source(other), trial)
+            searches = self._searches(other, self._source(other, matcher), trial)
         allowed = np.array([probe.subject not in barred for probe in trial.probes])
         rows = np.flatnonzero(~trial.is_test & allowed[trial.probe] & trial.has_face)
         training = searches.select(rows)
@@ -245,7 +263,7 @@ class Cell:
     def _why_no_threshold(self) -> str:
         if self.lists and not self.settings.protocol.labelled:
             return "every score list is tested on here, and protocol=inout keeps some to set one"
-        if self.settings.finetune.layers is None:
+        if not isinstance(self.settings.finetune, Tuning):
             return "there are too few subjects for its target rate"
         return "after tuning, no enrolled subject can stand in for a stranger"
 

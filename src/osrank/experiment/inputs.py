@@ -1,5 +1,6 @@
 """A cell's data, networks and trials, opened once for all the cells that a process runs."""
 
+import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from osrank.conditions import Condition
-from osrank.core.arrays import Vectors, unit
+from osrank.core.arrays import Pixels, Vectors, unit
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device, resolve_device
 from osrank.core.hashing import digest, outside_code_digest
@@ -31,11 +32,13 @@ from osrank.deciders.distortions import distorted_pictures, distortion_direction
 from osrank.deciders.quality_gate import unrecognisable_pictures
 from osrank.deciders.vetting import distortion_sources
 from osrank.embedding import CachedPhotos, VectorSource, open_source
+from osrank.embedding.other_people import other_faces
 from osrank.embedding.sources import SavedScores, Screened
 from osrank.experiment.settings import RunSettings, cell_code
 from osrank.protocols import Population, Probe, Protocol, Split, Trial
 from osrank.protocols.trial import Listed
 from osrank.search.lists import ListForm
+from osrank.training.settings import MAX_IMAGES, Tuning
 
 KEPT = 16  # of each sort; a paper's grid needs four matchers by four groups
 
@@ -120,7 +123,7 @@ class Inputs:
         """The data holds what this cell asks of it. No image is opened."""
         if layers := settings.finetune.layers:
             settings.matcher.check_tunable(layers)
-            if settings.protocol.labelled:
+            if settings.protocol.labelled and isinstance(settings.finetune, Tuning):
                 raise OsrankError(
                     "a matcher tuned on a subject cannot take them for a stranger, as "
                     f"protocol={settings.protocol.label} would need; use protocol=fewshot, or tune "
@@ -173,7 +176,7 @@ class Inputs:
         return Circumstances(
             labelled=settings.protocol.labelled,
             gallery_sizes=settings.protocol.gallery_sizes,
-            tuned=settings.finetune.layers is not None,
+            tuned=isinstance(settings.finetune, Tuning),
             fuses=source.matcher.style_width > 0,
             copies=[name for name, each in settings.copies.items() if source.supports(each)],
         )
@@ -217,12 +220,24 @@ class Inputs:
             return None
         return unit(source.embed_clean(unrecognisable_pictures()))
 
+    def other_faces(self, settings: RunSettings) -> Pixels | None:
+        """The crops of `finetune.photos`, less any of the cell's own photos."""
+        if not (photos := getattr(settings.finetune, "photos", None)):
+            return None
+        source, samples = self.source(settings), self.samples(settings)
+        assert isinstance(source, CachedPhotos)
+        return self._once(
+            "other faces",
+            [photos, settings.dataset, settings.group, settings.align],
+            lambda: other_faces(photos, settings.align, source.contents(samples), MAX_IMAGES),
+        )
+
     def _checks_quality(self, settings: RunSettings) -> bool:
         return any(map(settings.checks_quality, self.deciders(settings).values()))
 
     def digest(self, settings: RunSettings) -> str:
         """Changes when the data, the weights or the code do."""
-        dataset = self.dataset(settings)
+        dataset, others = self.dataset(settings), self.other_faces(settings)
         parts = [settings.protocol, *settings.conditions_used(), *settings.deciders.values()]
         return digest(
             [self.screened(cell).digest for cell in (settings, settings.trained_on) if cell],
@@ -230,6 +245,7 @@ class Inputs:
             [part.file_contents() for part in parts],
             {name: sorted(templates) for name, templates in dataset.template_lists.items()},
             count_drops(dataset.drops),
+            None if others is None else hashlib.sha256(others.data).hexdigest(),
             cell_code(),
             outside_code_digest(settings.outside_modules),
         )

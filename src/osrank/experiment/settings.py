@@ -20,7 +20,7 @@ from osrank.deciders.decider import copies_to_enrol, copy_conditions
 from osrank.matchers import Matcher
 from osrank.protocols import Protocol
 from osrank.results.records import CODE, LABELS, PlannedCell
-from osrank.training.settings import Finetuning, TrainerSettings
+from osrank.training.settings import Distil, Finetuning, TrainerSettings
 
 # These packages start a cell or show its result, and cannot change it.
 _BYSTANDERS = ("cli", "sweep", "report", "tracking")
@@ -120,10 +120,20 @@ class RunSettings(GeneralSettings):
     def checks_quality(self, decider: Decider) -> bool:
         """Whether it is given the degraded copies, and the vectors that show damage.
 
-        A gallery always gives them. A sweep measures the baselines without, unless `as_gallery`.
+        A gallery always gives them. A sweep measures the baselines without, unless `as_gallery`,
+        or unless the matcher is distilled: its student must then be calibrated too.
         """
         calibrated = not decider.rule(self.protocol.labelled).portable
-        return bool(decider.scorer.copies) or (self.as_gallery and calibrated)
+        return bool(decider.scorer.copies) or (calibrated and (self.as_gallery or self._distilled))
+
+    @property
+    def _distilled(self) -> bool:
+        came_tuned = getattr(self.matcher, "tuned", None)
+        return (
+            self.matcher.load("cpu").info.distilled
+            if came_tuned
+            else isinstance(self.finetune, Distil)
+        )
 
     def conditions_used(self) -> list[Condition]:
         probes = [self.condition, (self.trained_on or self).condition]

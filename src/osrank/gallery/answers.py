@@ -115,6 +115,18 @@ class Removal:
 
 
 @dataclass(frozen=True)
+class TuningTest:
+    """Shares of photos named rightly at an FPIR of 1%, without and with a distilled student."""
+
+    kept: bool  # it gained on damaged photos and cost nothing on clean ones, so the gallery has it
+    tested: int  # damaged photos of people whom it never saw
+    damaged_before: float
+    damaged_after: float
+    clean_before: float | None  # as `Check.recognised`
+    clean_after: float | None
+
+
+@dataclass(frozen=True)
 class Subject:
     name: str
     images: int

@@ -1,20 +1,14 @@
-"""The next state of a gallery after an enrolment, a removal or a tuning. Nothing here commits."""
+"""The next state of a gallery after an enrolment or a removal. Nothing here commits."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import compress
 from pathlib import PurePath
 
-import numpy as np
-
-from osrank.conditions import full_size
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import in_threads
-from osrank.core.hashing import derive_seed
 from osrank.core.options import Config
 from osrank.core.records import Dataset, Drop
 from osrank.core.terminal import progress
-from osrank.deciders.decider import copy_conditions
 from osrank.deciders.vetting import find_unreadable
 from osrank.embedding import Embedder, FacePolicy
 from osrank.files.images import decode_image
@@ -35,14 +29,9 @@ from osrank.gallery.segments import (
     without,
 )
 from osrank.gallery.session import GallerySession
-from osrank.gallery.store import TUNED, Blob, GalleryManifest, Segment, TuningRecord
-from osrank.training.settings import TrainerSettings, Tuning
+from osrank.gallery.store import TUNED, Blob, GalleryManifest, Segment
 
 UNREADABLE = "too damaged for the matcher to tell whose face it is"
-
-HOLD_OUT = 0.25  # of the subjects, unless enough strangers are stored
-ENOUGH_STRANGERS = 200
-MAX_IMAGES = 20_000  # tuned on: 3 GB of crops. Any further subjects are held out.
 
 
 def reconfigured(session: GallerySession, settings: Config) -> GallerySession:
@@ -57,9 +46,9 @@ def reconfigured(session: GallerySession, settings: Config) -> GallerySession:
             "degraded; leave out adapted.conditions, or enrol a <condition>.npz for each into a "
             "new gallery"
         )
-    _require_crops(session.snapshot, "they cannot be given other conditions")
+    require_crops(session.snapshot, "they cannot be given other conditions")
     session = session.changed(recipe=recipe.model_copy(update={"conditions": wanted}))
-    return session.changed(segments=_embedded_again(session))
+    return session.changed(segments=embedded_again(session))
 
 
 def enrolled(
@@ -157,44 +146,6 @@ def _end_alike(one: Sequence[str], other: Sequence[str]) -> bool:
     return all(a == b for a, b in zip(reversed(one), reversed(other), strict=False))
 
 
-def tuned(
-    session: GallerySession,
-    settings: Tuning,
-    hold_out: float | None,
-    seed: int,
-    trainer: TrainerSettings,
-) -> GalleryManifest:
-    """Fine-tune the matcher on the crops. The untuned vectors stay, so that it can be undone."""
-    from osrank.training.tuning import tune
-
-    snapshot, models, requested = session.snapshot, session.models, session.requested
-    store, manifest, recipe = snapshot.store, snapshot.manifest, session.current_recipe
-    _require_crops(snapshot, "a tuned matcher cannot embed them")
-    degraded = copy_conditions(settings.degraded, requested.options, "finetune.degraded")
-    subjects = choose_subjects(snapshot, hold_out, seed)
-    chosen, kept = set(subjects), snapshot.enrolled.kept_without(session.vetting.set_aside)
-    records = [record for record in compress(snapshot.records, kept) if record.subject in chosen]
-    pngs = snapshot.crops(record.digest for record in records)
-    decoded = in_threads(decode_image, [pngs[record.digest] for record in records])
-    crops = np.stack([full_size(crop) for crop in decoded])
-    labels, work = [record.subject for record in records], store.derived(manifest, "tuning")
-    result = tune(
-        models.matcher,
-        crops,
-        labels,
-        settings,
-        seed,
-        work,
-        requested.device,
-        degraded=list(degraded.values()),
-        trainer=trainer,
-    )
-    delta = store.write(result.delta.read_bytes())
-    segments = _embedded_again(session, models.with_tuning(store.path(delta)))
-    tuning = TuningRecord(delta=delta, mode=settings.layers, subjects=tuple(sorted(subjects)))
-    return untuned(manifest).changed(recipe=recipe, tuning=tuning, segments=segments)
-
-
 def untuned(manifest: GalleryManifest) -> GalleryManifest:
     segments = [segment.with_vectors(_untuned(segment.vectors)) for segment in manifest.segments]
     references = _untuned(manifest.references)
@@ -205,26 +156,7 @@ def _untuned(blobs: dict[str, Blob]) -> dict[str, Blob]:
     return {name: blob for name, blob in blobs.items() if not name.startswith(TUNED)}
 
 
-def choose_subjects(snapshot: Snapshot, hold_out: float | None, seed: int) -> list[str]:
-    """Whom to tune on. Only the others, and stored strangers, can calibrate afterwards."""
-    if hold_out is None:
-        hold_out = 0 if len(snapshot.strangers) >= ENOUGH_STRANGERS else HOLD_OUT
-    if not 0 <= hold_out < 1:
-        raise OsrankError(f"the share to hold out is {hold_out}; give one from 0 to below 1")
-    order = sorted(snapshot.subjects, key=lambda name: derive_seed(seed, "hold out", name))
-    images = np.cumsum([snapshot.sizes[name] for name in order])
-    count = min(int(round(len(order) * (1 - hold_out), 6)), int((images <= MAX_IMAGES).sum()))
-    if count < 2:
-        raise OsrankError("tuning needs two subjects besides those held out; enrol more")
-    if count == len(order) and not snapshot.strangers:
-        raise OsrankError(
-            "tuning on everyone would leave nobody to calibrate on; "
-            "hold some subjects out, or store others with 'osrank enrol GALLERY --strangers PATH'"
-        )
-    return order[:count]
-
-
-def _require_crops(snapshot: Snapshot, consequence: str) -> None:
+def require_crops(snapshot: Snapshot, consequence: str) -> None:
     if lacking := sum(not record.crop_size for record in snapshot.records + snapshot.strangers):
         raise OsrankError(
             f"{lacking} images were enrolled without crops, so {consequence}; "
@@ -232,7 +164,7 @@ def _require_crops(snapshot: Snapshot, consequence: str) -> None:
         )
 
 
-def _embedded_again(session: GallerySession, tuning: Embedder | None = None) -> list[Segment]:
+def embedded_again(session: GallerySession, tuning: Embedder | None = None) -> list[Segment]:
     """The segments with new columns from their crops: all of them, or a new tuning's."""
     store, segments = session.store, []
     with progress("Embedding again", sum(part.count for part in session.manifest.segments)) as bar:

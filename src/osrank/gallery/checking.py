@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from osrank.core.arrays import Mask
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import generator
 from osrank.core.records import ORIGINAL
@@ -77,11 +78,17 @@ def _recognise_own(session: GallerySession, decider: Calibrated) -> tuple[int, f
     if not len(tested) or not decider.supports(decider.fpir):
         return 0, None
     images = np.sort(tested[trusted[tested]])
-    own, lengths = gallery.subject_of[images], gallery.lengths[ORIGINAL][images]
-    probes = Probes(gallery, gallery.vectors[images], own, images, lengths)
-    made = decider.decide(Searches(probes, np.arange(len(own)), np.ones(len(own), bool)))
-    named = np.count_nonzero(made.accepted & (made.hits.subject == own))
-    return len(tested), round(int(named) / len(tested), 4)
+    vectors, lengths = gallery.vectors[images], gallery.lengths[ORIGINAL][images]
+    probes = Probes(gallery, vectors, gallery.subject_of[images], images, lengths)
+    return len(tested), round(int(named_rightly(decider, probes).sum()) / len(tested), 4)
+
+
+def named_rightly(decider: Calibrated, probes: Probes) -> Mask:
+    """Which of these probes of enrolled people are given their own subject's name."""
+    count = len(probes.vectors)
+    made = decider.decide(Searches(probes, np.arange(count), np.ones(count, bool)))
+    named: Mask = made.accepted & (made.hits.subject == probes.true_subject)
+    return named
 
 
 def _report(

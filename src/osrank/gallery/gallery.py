@@ -17,16 +17,29 @@ from osrank.core.records import Dataset
 from osrank.embedding import FacePolicy
 from osrank.files.atomic import write_atomically
 from osrank.gallery import changes
-from osrank.gallery.answers import Check, Enrolment, Identification, Info, Removal, Subject
+from osrank.gallery.answers import (
+    Check,
+    Enrolment,
+    Identification,
+    Info,
+    Removal,
+    Subject,
+    TuningTest,
+)
 from osrank.gallery.checking import check_gallery, describe, find_fault, report_enrolment
 from osrank.gallery.frame_sets import FrameSet
-from osrank.gallery.identification import Search
+from osrank.gallery.identification import Search, suggest_distilling
 from osrank.gallery.intake import Input, Intake, read_labelled, read_unlabelled, subject_name
 from osrank.gallery.models import RequestedModels, check_sources, missing_files, new_spec
 from osrank.gallery.session import GallerySession, RememberedDeciders
 from osrank.gallery.store import EmbedderSpec, GalleryManifest, Store
 from osrank.matchers import Matcher
-from osrank.training.settings import BatchNorm, Finetuning, TrainerSettings, Tuning
+from osrank.training.settings import (
+    Distil,
+    Finetuning,
+    TrainerSettings,
+    learning,
+)
 
 T = TypeVar("T")
 FaceChoice = Literal["central", "largest"] | None
@@ -124,7 +137,10 @@ class Gallery:
             search = Search(session, fitted, name, fpir, top)
             return search.of_sets(sets, policy) if together else search.of(asked, policy)
 
-        return self._reading(answer)
+        answers = self._reading(answer)
+        assert self._session is not None
+        suggest_distilling(self._session, answers)
+        return answers
 
     def check(self) -> Check:
         """Suspect photos and subjects, and the share of its own photos that it recognises."""
@@ -161,18 +177,24 @@ class Gallery:
         hold_out: float | None = None,
         seed: int = 0,
         trainer: TrainerSettings | None = None,
-    ) -> None:
-        """Fine-tune the matcher on the stored crops, in place of any earlier tuning."""
-        settings = settings or BatchNorm()
-        if not isinstance(settings, Tuning):
-            raise OsrankError("finetune=none tunes nothing; choose bn, partial, adapter or full")
+    ) -> TuningTest | None:
+        """Tune the matcher on the stored crops, in place of any earlier tuning.
+
+        By default it is distilled, which changes nothing unless its test shows a gain.
+        """
+        from osrank.gallery.tuning import tuned
+
+        settings = learning(settings or Distil())
         with self._store.writing() as manifest:
             matcher = self._requested.matcher or Matcher.restore(
                 manifest.recipe.matcher, self._requested.options
             )
             matcher.check_tunable(settings.layers)
             session, trainer = self._open(manifest), trainer or TrainerSettings()
-            self._store.commit(changes.tuned(session, settings, hold_out, seed, trainer))
+            changed, test = tuned(session, settings, hold_out, seed, trainer)
+            if changed != manifest:
+                self._store.commit(changed)
+        return test
 
     def undo_tuning(self) -> None:
         """Go back to the untuned matcher, keeping everyone who was enrolled since."""

@@ -1,5 +1,6 @@
 """From probes to answers."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +26,9 @@ from osrank.gallery.session import GallerySession, rounded_up
 from osrank.search import NOBODY, Probes, Searches
 from osrank.search.ranks import Listed, list_candidates
 
+log = logging.getLogger(__name__)
+
+FEWEST_DEGRADED = 5  # probes, and a quarter of all, before tuning is suggested
 NOT_READ = (UNREADABLE_FOLDER, BROKEN_LINK)  # of all that a search of a folder passes over
 SOMEONE_ELSE = "it seems to show someone else"
 TOO_DAMAGED = "the face is too damaged for the matcher"
@@ -226,3 +230,18 @@ def _with_conflicts(answers: list[Identification]) -> list[Identification]:
     """Mark the faces of one photo that claim the same subject."""
     claims = Counter(answer.subject for answer in answers if answer.subject)
     return [replace(each, conflict=claims[each.subject or ""] > 1) for each in answers]
+
+
+def suggest_distilling(session: GallerySession, answers: Sequence[Identification]) -> None:
+    """Say once that tuning would help, if many probes look degraded and it could."""
+    degraded = sum(answer.condition in ("blur", "downsample") for answer in answers)
+    if degraded < max(FEWEST_DEGRADED, len(answers) / 4) or session.suggested:
+        return
+    matcher = session.manifest.recipe.matcher  # one without weights cannot be tuned
+    if not (session.manifest.tuning or matcher.get("tuned")) and "weights" in matcher:
+        session.suggested = True
+        log.info(
+            "%d of the faces look blurred or low in resolution; 'osrank gallery tune GALLERY' "
+            "teaches the matcher to read such faces",
+            degraded,
+        )

@@ -74,6 +74,7 @@ class GallerySession:
     def __init__(self, store: Store, manifest: GalleryManifest, requested: RequestedModels) -> None:
         self.store, self.manifest, self.requested = store, manifest, requested
         self._deciders: dict[tuple[str, float], Calibrated | str] = {}
+        self.suggested = False  # that the matcher be distilled
 
     def changed(self, **fields: object) -> "GallerySession":
         """The state after an enrolment, which need not be committed yet. It keeps the networks."""
@@ -158,7 +159,11 @@ class GallerySession:
     @cached_property
     def data(self) -> FitData:
         """All that a decider fits on."""
-        return self._data(self.lengths, self.references)
+        data, manifest = self._data(self.lengths, self.references), self.manifest
+        is_tuned = manifest.tuning or manifest.recipe.matcher.get("tuned")
+        if is_tuned and self.embedder.network.info.distilled:
+            return replace(data, unseen=data.subjects, distilled_on=~data.unseen)
+        return data
 
     @property
     def stored_data(self) -> FitData:

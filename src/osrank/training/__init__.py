@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from osrank.training.datamodules import EmbeddingDataModule, GalleryDataModule, RankDataModule
+    from osrank.training.distiller import CameraDataModule, Distiller
     from osrank.training.fine_tuner import GalleryFineTuner
     from osrank.training.rank_mlp import RankMLP
     from osrank.training.trainer import SafetensorsIO
 
 __all__ = [
+    "CameraDataModule",
+    "Distiller",
     "EmbeddingDataModule",
     "GalleryDataModule",
     "GalleryFineTuner",
@@ -18,6 +21,8 @@ __all__ = [
     "SafetensorsIO",
 ]
 _MODULES = {
+    "CameraDataModule": "distiller",
+    "Distiller": "distiller",
     "EmbeddingDataModule": "datamodules",
     "GalleryDataModule": "datamodules",
     "GalleryFineTuner": "fine_tuner",

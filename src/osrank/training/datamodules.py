@@ -48,14 +48,14 @@ class EpochSampler(Sampler[Any]):
         yield from self.plan(self.epoch)  # lazily: a Trainer makes the iterator first
 
 
-def _loader(dataset: Dataset[Any], batches: Sampler[Any] | Sequence[Any]) -> DataLoader[Batch]:
+def loader(dataset: Dataset[Any], batches: Sampler[Any] | Sequence[Any]) -> DataLoader[Batch]:
     """Indexes `dataset` with whole batches, and leaves torch's global generator alone."""
     return DataLoader(dataset, batch_size=None, sampler=batches, generator=torch.Generator())
 
 
 def _in_order(inputs: ArrayLike, labels: ArrayLike) -> DataLoader[Batch]:
     rows = TensorDataset(torch.as_tensor(inputs), torch.as_tensor(labels))
-    return _loader(rows, torch.arange(len(rows)).split(ROWS_AT_ONCE))
+    return loader(rows, torch.arange(len(rows)).split(ROWS_AT_ONCE))
 
 
 class EmbeddingDataModule(LightningDataModule):
@@ -197,14 +197,14 @@ class RankDataModule(LightningDataModule):
 
     def train_dataloader(self) -> DataLoader[Batch]:
         """Runs of mini-batches: labels (steps, folds, batch), and ranks with a last axis more."""
-        return _loader(TensorDataset(self.ranks, self.labels), EpochSampler(self._shuffled))
+        return loader(TensorDataset(self.ranks, self.labels), EpochSampler(self._shuffled))
 
     def val_dataloader(self) -> DataLoader[Batch]:
         """Ranks (folds, rows, width) and labels (folds, rows), padded to the largest fold."""
         own = [torch.from_numpy(np.flatnonzero(self.fold_of == f)) for f in range(self.folds)]
         rows = torch.nn.utils.rnn.pad_sequence(own, batch_first=True, padding_value=PADDING)
         labels = self.labels[rows].masked_fill(rows == PADDING, PADDING)
-        return _loader(TensorDataset(self.ranks[rows], labels), [slice(None)])
+        return loader(TensorDataset(self.ranks[rows], labels), [slice(None)])
 
     def test_dataloader(self) -> DataLoader[Batch]:
         """Ranks (rows, width) and labels (rows,) that nothing is fitted or selected on."""
@@ -293,7 +293,7 @@ class GalleryDataModule(LightningDataModule):
 
     def train_dataloader(self) -> DataLoader[Batch]:
         """Network inputs (batch, 3, H, W) and labels (batch,)."""
-        return _loader(_Images(self), EpochSampler(self._shuffled))
+        return loader(_Images(self), EpochSampler(self._shuffled))
 
     def val_dataloader(self) -> DataLoader[Batch]:
         """Clean images of a few of the same subjects: cheap enough to embed after every epoch."""
@@ -302,7 +302,7 @@ class GalleryDataModule(LightningDataModule):
             [np.flatnonzero(self.labels == s)[:WATCHED_IMAGES] for s in subjects[:WATCHED_SUBJECTS]]
         )
         size = len(self._places[0])
-        return _loader(
+        return loader(
             _Images(self), [(None, p) for p in np.split(rows, range(size, len(rows), size))]
         )
 

@@ -2,47 +2,40 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 from torch.nn import functional
 
 from osrank.core.arrays import Ints, Vectors, unit
-from osrank.core.errors import OsrankError
-from osrank.core.hardware import thread_budget
 from osrank.core.hashing import derive_seed
 from osrank.metrics.clusters import cluster_metrics
 from osrank.training.datamodules import Batch, GalleryDataModule
 from osrank.training.settings import Tuning
-from osrank.training.trainer import one_thread
+from osrank.training.tuner import Tuner
 
 log = logging.getLogger(__name__)
 
-Curves = dict[str, list[float]]  # a value for each epoch
-
 CURVES = [f"finetune/{name}" for name in ("loss", "accuracy", "inter_class", "intra_class")]
-IMAGES_PER_CORE = 4  # few enough for the feature maps to stay in its caches
 PROBE_ACCURACY, PROBE_BATCH, PROBE_RATE, PROBE_DECAY = 0.95, 256, 1e-3, 5e-4
 
 
-class GalleryFineTuner(LightningModule):
+class GalleryFineTuner(Tuner):
     """Trains the parameters of `encoder` that require gradients, and `classifier` (subjects, D).
 
     It logs the names in `CURVES`, the last two on validation, and keeps them in `curves`.
     """
 
+    settings: Tuning
+
     def __init__(
         self, encoder: nn.Module, classifier: Tensor, settings: Tuning, seed: int = 0
     ) -> None:
-        super().__init__()
-        self.encoder, self.classifier = encoder, nn.Parameter(classifier)
-        self.settings, self.seed = settings, seed
-        self.curves: Curves = {}
+        super().__init__(encoder)
+        self.classifier, self.settings, self.seed = nn.Parameter(classifier), settings, seed
         self._validated: list[Batch] = []
         self.train()
 
@@ -59,10 +52,6 @@ class GalleryFineTuner(LightningModule):
                 layer.training = True
         return self
 
-    @property
-    def learning(self) -> list[nn.Parameter]:
-        return [parameter for parameter in self.parameters() if parameter.requires_grad]
-
     def configure_optimizers(self) -> Any:
         settings, epochs = self.settings, self.trainer.max_epochs or -1
         adam = torch.optim.Adam(
@@ -71,15 +60,10 @@ class GalleryFineTuner(LightningModule):
         epochs = epochs if epochs > 0 else settings.epochs
         return [adam], [torch.optim.lr_scheduler.CosineAnnealingLR(adam, epochs)]
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        """Raw features (N, D) of preprocessed crops (N, 3, H, W)."""
-        features: Tensor = self.encoder(inputs)
-        return features
-
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         inputs, labels = batch
         if self.device.type == "cpu" and self.settings.statistics == "frozen":
-            loss, right = self._score_across_cores(inputs, labels)
+            loss, right = self._summed_across_cores(lambda x, y: self._score(self(x), y), *batch)
         else:
             # Dropout has no generator of its own, so the global one is borrowed and put back.
             with torch.random.fork_rng([self.device] if self.on_gpu else []):
@@ -96,36 +80,17 @@ class GalleryFineTuner(LightningModule):
             self.trainer.should_stop = True  # which validates once more, to complete the curves
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self._validated.append((self._embed(batch[0]).cpu(), batch[1].cpu()))
+        self._validated.append((self.embed(batch[0]).cpu(), batch[1].cpu()))
 
     def on_validation_epoch_end(self) -> None:
         validated, self._validated = self._validated, []
         self.log_dict(self._angles(validated))
 
-    def predict_step(self, batch: Batch | Tensor, batch_idx: int) -> Tensor:
-        return self._embed(batch if isinstance(batch, Tensor) else batch[0])
-
-    def on_train_epoch_end(self) -> None:
-        metrics = self.trainer.callback_metrics
-        self._record({name: metrics[name].item() for name in CURVES if name in metrics})
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Leave out the frozen weights, which are most of the network."""
-        for name, parameter in self.named_parameters():
-            if not parameter.requires_grad:
-                checkpoint["state_dict"].pop(name, None)
-        checkpoint["curves"] = self.curves
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["state_dict"] = self.state_dict() | checkpoint["state_dict"]
-        self.curves = checkpoint["curves"]
-
     @torch.no_grad()
     def measure_start(self, data: GalleryDataModule) -> None:
-        """Begin the curves with the values before any step."""
         self.eval()
         trained, watched = (
-            [(self._embed(inputs.to(self.device)), labels) for inputs, labels in loader]
+            [(self.embed(inputs.to(self.device)), labels) for inputs, labels in loader]
             for loader in (data.train_dataloader(), data.val_dataloader())
         )
         scored = [self._score(features, labels.to(self.device)) for features, labels in trained]
@@ -138,62 +103,12 @@ class GalleryFineTuner(LightningModule):
         scores = cosines(features, self.classifier)
         return margin_loss(scores, labels, self.settings), (scores.argmax(1) == labels).sum()
 
-    def _score_across_cores(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """`_score`, with autograd run on each core's own few images, to keep memory low."""
-        learning = self.learning
-
-        def part(inputs: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
-            loss, right = self._score(self(inputs), labels)
-            return (
-                loss.detach(),
-                right,
-                *torch.autograd.grad(loss, learning, materialize_grads=True),
-            )
-
-        totals: list[Tensor] = []
-        for values in _across_cores(part, inputs, labels):
-            totals = list(map(Tensor.add_, totals or map(torch.zeros_like, values), values))
-        loss, right, *gradients = totals
-        # These terms are zero, and hand the summed gradients to the Trainer's backward pass.
-        links = (((p - p.detach()) * g).sum() for p, g in zip(learning, gradients, strict=True))
-        return sum(links, loss), right
-
-    def _embed(self, inputs: Tensor) -> Tensor:
-        if self.device.type != "cpu":
-            return self.forward(inputs)
-        return torch.cat(list(_across_cores(torch.no_grad()(self.forward), inputs)))
-
     def _angles(self, embedded: Iterable[Batch]) -> dict[str, float]:
         features, labels = (torch.cat(each).cpu() for each in zip(*embedded, strict=True))
         if not features.norm(dim=1).isfinite().all():
             raise self._diverged()
         measured = cluster_metrics(features.float().numpy(), labels.numpy())
         return {name: measured[name.removeprefix("finetune/")] or 0.0 for name in CURVES[2:]}
-
-    def _record(self, values: dict[str, float]) -> None:
-        if not all(map(math.isfinite, values.values())):
-            raise self._diverged()
-        for name, value in values.items():
-            self.curves.setdefault(name, []).append(value)
-
-    def _diverged(self) -> OsrankError:
-        return OsrankError(
-            f"fine-tuning diverged to NaN or infinity in epoch {self.current_epoch + 1}; lower "
-            f"finetune.learning_rate (now {self.settings.learning_rate:g})"
-        )
-
-
-def _across_cores(function: Callable[..., Any], *tensors: Tensor) -> Iterator[Any]:
-    """`function` of a few rows at a time, in order, so that no bit depends on the cores."""
-    dtype, mixed = torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")
-
-    def run(*rows: Tensor) -> Any:
-        torch.set_num_threads(1)
-        with torch.autocast("cpu", dtype, mixed):  # a new thread does not inherit it
-            return function(*rows)
-
-    with one_thread(), ThreadPoolExecutor(thread_budget()) as pool:
-        yield from pool.map(run, *(tensor.split(IMAGES_PER_CORE) for tensor in tensors))
 
 
 def cosines(features: Tensor, classifier: Tensor) -> Tensor:

@@ -1,12 +1,19 @@
 """The `finetune` config group, and the settings of the Trainer."""
 
+from collections.abc import Mapping
+from itertools import accumulate
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from osrank.core.errors import OsrankError
+from osrank.core.hashing import derive_seed
 from osrank.core.options import BUILT_IN, Config
 from osrank.core.parts import IN_CONF, Part, Settings, check_arguments
 from osrank.matchers.contract import Layers
+
+MAX_IMAGES = 20_000  # tuned on: 3 GB of crops
 
 
 class TrainerSettings(Settings):
@@ -97,3 +104,37 @@ class BatchNorm(Tuning):
     layers = "bn"
     kind: str = "bn"
     head_bn: bool = IN_CONF
+
+
+class Distil(Finetuning):
+    """A student for damaged faces, beside the matcher. It needs no labels."""
+
+    layers: ClassVar[Layers] = "distil"
+    kind: str = "distil"
+
+    photos: Path | None = IN_CONF
+    degraded: tuple[str, ...] = Field(default=IN_CONF, min_length=1)
+    hold_out: float = Field(default=IN_CONF, ge=0, lt=1)
+    mixed: float = Field(default=IN_CONF, ge=0, le=1)
+    max_weights: int = Field(default=IN_CONF, ge=1)
+    epochs: int = Field(default=IN_CONF, ge=1, le=10_000)
+    epoch_images: int = Field(default=IN_CONF, ge=4, le=1_000_000)
+    batch_size: int = Field(default=IN_CONF, ge=1)
+    learning_rate: float = Field(default=IN_CONF, gt=0)
+    bfloat16: bool = IN_CONF
+
+
+def learning(settings: Finetuning) -> Tuning | Distil:
+    """The same settings, unless they train nothing."""
+    if not isinstance(settings, Tuning | Distil):
+        raise OsrankError(
+            "finetune=none tunes nothing; choose distil, bn, partial, adapter or full"
+        )
+    return settings
+
+
+def subjects_to_tune_on(sizes: Mapping[str, int], hold_out: float, seed: int) -> list[str]:
+    """Of subjects with these numbers of images. A smaller choice starts every larger one."""
+    order = sorted(sizes, key=lambda name: derive_seed(seed, "hold out", name))
+    fitting = sum(total <= MAX_IMAGES for total in accumulate(sizes[name] for name in order))
+    return order[: min(int(round(len(order) * (1 - hold_out), 6)), fitting)]

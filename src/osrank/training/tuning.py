@@ -3,10 +3,12 @@
 import hashlib
 import json
 import logging
+import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,9 @@ from filelock import FileLock
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from torch import Tensor, nn
-from torch.nn import functional
 
 from osrank.conditions import Condition
-from osrank.core.arrays import Pixels
+from osrank.core.arrays import Pixels, Vectors
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
 from osrank.core.hashing import code_digest, digest, file_digest, outside_code_digest
@@ -29,21 +30,30 @@ from osrank.core.terminal import progress
 from osrank.files.atomic import write_atomically
 from osrank.matchers import Matcher
 from osrank.matchers.tuning import (
-    AdaptedConv,
     open_tunable,
     save_delta,
     select_layers,
 )
 from osrank.training.datamodules import GalleryDataModule
-from osrank.training.fine_tuner import Curves, GalleryFineTuner, start_classifier
-from osrank.training.settings import Finetuning, TrainerSettings, Tuning
+from osrank.training.distiller import CameraDataModule, Distiller
+from osrank.training.fast_layers import Folded, speed_up
+from osrank.training.fine_tuner import GalleryFineTuner, start_classifier
+from osrank.training.settings import (
+    Distil,
+    Finetuning,
+    TrainerSettings,
+    Tuning,
+    learning,
+)
 from osrank.training.trainer import SafetensorsIO, fit, one_thread
+from osrank.training.tuner import LOSS, Curves, Tuner
 
 log = logging.getLogger(__name__)
 
 # The packages that tuning runs. Work that other source did is neither reused nor resumed.
 _CODE = ("core", "conditions", "matchers", "metrics", "training")
 GPU_MICRO_BATCH = 32
+TIMED_BATCHES = 10
 
 
 @dataclass(frozen=True)
@@ -67,16 +77,17 @@ def tune(
 ) -> Tuned:
     """Tune on `crops` of `subjects`. `degraded` are the conditions that `settings.degraded` names.
 
+    Distillation needs no labels, and only records the `subjects`, if any are given.
     The work lies in a private subfolder of `folder`. The same request made again, or at the same
     time by another process, waits for that work or resumes it, and trains nothing twice.
     """
-    if not isinstance(settings, Tuning):
-        raise OsrankError("finetune=none tunes nothing; choose bn, partial, adapter or full")
+    settings = learning(settings)
     matcher.check_tunable(settings.layers)
-    if len(crops) != len(subjects) or len(degraded) != len(settings.degraded):
+    labelled = isinstance(settings, Tuning)
+    if (labelled and len(crops) != len(subjects)) or len(degraded) != len(settings.degraded):
         raise ValueError("give a subject for each crop, and a condition for each degraded name")
     number = {name: index for index, name in enumerate(dict.fromkeys(subjects))}
-    if len(number) < 2:
+    if labelled and len(number) < 2:
         raise OsrankError("fine-tuning needs two subjects or more to tell apart; enrol more")
     base = matcher.load(device)
     request = digest(
@@ -88,7 +99,7 @@ def tune(
         ],
         [crops.shape, hashlib.sha256(np.ascontiguousarray(crops).data).hexdigest(), [*subjects]],
         [condition.identity() for condition in degraded],
-        [settings.model_dump(), trainer.model_dump(), seed, device],
+        [settings.model_dump(exclude={"photos"}), trainer.model_dump(), seed, device],
     )
     work = folder.absolute() / request[:24]
     delta, record = work / "tuned.safetensors", work / "finished.json"
@@ -97,28 +108,31 @@ def tune(
             _report(curves, tracker, since=0)
             return Tuned(delta, curves)
         checkpoint, started = work / "checkpoint.safetensors", time.process_time()
-        log.info("Tuning %s on %d images of %d subjects", settings.layers, len(crops), len(number))
+        log.info("Tuning with finetune=%s on %d images", settings.layers, len(crops))
+        tunable, gate = open_tunable(matcher), None
+        run = partial(train, checkpoint=checkpoint, device=device, trainer=trainer, tracker=tracker)
 
-        tunable = open_tunable(matcher)
-        select_layers(tunable.network, settings.layers)
-        if getattr(settings, "head_bn", False):
-            for layer in tunable.network.modules():
-                if isinstance(layer, nn.BatchNorm1d):
-                    layer.requires_grad_(True)
-        if device == "cpu":
-            speed_up(tunable.network)
-        elif settings.statistics == "frozen" and not settings.micro_batch:
-            settings = settings.model_copy(update={"micro_batch": GPU_MICRO_BATCH})
+        def teacher(crops: Pixels) -> Vectors:
+            rows = base.embed(crops)
+            return rows[:, : rows.shape[1] - base.info.style_width]
 
-        labels, features = np.array([number[name] for name in subjects]), base.embed(crops)
-        features = features[:, : features.shape[1] - base.info.style_width]
-        data = GalleryDataModule(crops, labels, tunable.preprocessing, settings, seed, degraded)
         with one_thread() if device == "cpu" else nullcontext():  # the same bits on any cores
-            classifier = start_classifier(features, labels, settings, seed)
-            tuner = GalleryFineTuner(tunable.network, classifier, settings, seed)
-            curves = train(tuner, data, checkpoint, device, trainer, tracker)
+            if isinstance(settings, Distil):
+                data = CameraDataModule(
+                    crops, teacher, tunable.preprocessing, settings, degraded, seed
+                )
+                curves, gate = _distil(tunable.network, data, device, run)
+            else:
+                labels = np.array([number[name] for name in subjects])
+                classifier = start_classifier(teacher(crops), labels, settings, seed)
+                tuner = _fine_tuner(tunable.network, classifier, settings, seed, device)
+                feed = tunable.preprocessing
+                curves = run(
+                    tuner, GalleryDataModule(crops, labels, feed, tuner.settings, seed, degraded)
+                )
 
-        save_delta(delta, tunable.network.float().eval(), base.info, settings.layers, subjects)
+        network = tunable.network.float().eval()
+        save_delta(delta, network, base.info, settings.layers, subjects, gate)
         seal = digest(curves, file_digest(delta))
         write_atomically(record, json.dumps({"curves": curves, "seal": seal}), private=True)
         checkpoint.unlink(missing_ok=True)
@@ -126,9 +140,39 @@ def tune(
     return Tuned(delta, curves)
 
 
+def _fine_tuner(
+    network: nn.Module, classifier: Tensor, settings: Tuning, seed: int, device: Device
+) -> GalleryFineTuner:
+    select_layers(network, settings.layers)
+    if getattr(settings, "head_bn", False):
+        for layer in network.modules():
+            if isinstance(layer, nn.BatchNorm1d):
+                layer.requires_grad_(True)
+    if device == "cpu":
+        speed_up(network)
+    elif settings.statistics == "frozen" and not settings.micro_batch:
+        settings = settings.model_copy(update={"micro_batch": GPU_MICRO_BATCH})
+    return GalleryFineTuner(network, classifier, settings, seed)
+
+
+def _distil(
+    network: nn.Module, data: CameraDataModule, device: Device, run: Callable[..., Curves]
+) -> tuple[Curves, Vectors]:
+    """Make `network` the student. Also gives the gate that chooses between it and the teacher."""
+    select_layers(network, "distil", data.settings.max_weights)
+    student = Folded(network)
+    if device == "cpu":
+        speed_up(student.network)
+    distiller = Distiller(student.network, data.settings)
+    curves = run(distiller, data)
+    gate = distiller.float().to(device).gate(data)
+    student.write_back()
+    return curves, gate
+
+
 def train(
-    tuner: GalleryFineTuner,
-    data: GalleryDataModule,
+    tuner: Tuner,
+    data: GalleryDataModule | CameraDataModule,
     checkpoint: Path,
     device: Device,
     trainer: TrainerSettings,
@@ -139,7 +183,7 @@ def train(
     if checkpoint.exists():
         try:
             tuner.curves = SafetensorsIO().load_checkpoint(checkpoint)["curves"]
-            log.info("Resuming fine-tuning after epoch %d", len(tuner.curves["finetune/loss"]) - 1)
+            log.info("Resuming fine-tuning after epoch %d", len(tuner.curves[LOSS]) - 1)
             resumed = checkpoint
         except OsrankError:
             log.warning("%s is damaged, so fine-tuning starts again", checkpoint)
@@ -158,7 +202,7 @@ def train(
                 check_val_every_n_epoch=1,
             )
     except torch.OutOfMemoryError as error:
-        size = "batch_size" if settings.statistics == "batch" else "micro_batch"
+        size = "micro_batch" if getattr(settings, "statistics", "") == "frozen" else "batch_size"
         raise OsrankError(f"fine-tuning ran out of memory; lower finetune.{size}") from error
     return tuner.curves
 
@@ -166,16 +210,24 @@ def train(
 class _Recorder(Checkpoint):
     """Shows progress, and after each epoch has the Trainer save, and then tells the tracker."""
 
-    def __init__(self, tuner: GalleryFineTuner, path: Path, tracker: Tracker | None) -> None:
+    def __init__(self, tuner: Tuner, path: Path, tracker: Tracker | None) -> None:
         self.tuner, self.path, self.tracker, self.reported = tuner, path, tracker, 0
-        self.bar = progress("Fine-tuning", 0, "batch")
+        self.bar, self.done, self.started = progress("Fine-tuning", 0, "batch"), 0, 0.0
 
     def on_train_start(self, trainer: Trainer, _: Any) -> None:
         epochs_left = (trainer.max_epochs or 0) - self.reported + 1
         self.bar.total = max(0, epochs_left) * trainer.num_training_batches
 
     def on_train_batch_end(self, *_: Any) -> None:
+        """A log has no bar, so the time left is also said once. The first batch is untypical."""
         self.bar.update()
+        self.done += 1
+        if self.done == 1:
+            self.started = time.monotonic()
+        elif self.done == 1 + TIMED_BATCHES:
+            each = (time.monotonic() - self.started) / TIMED_BATCHES
+            minutes = math.ceil(each * (self.bar.total - self.done) / 60)
+            log.info("About %d min to go. If it is stopped, the same command resumes it.", minutes)
 
     def on_train_epoch_end(self, trainer: Trainer, _: Any) -> None:
         if not trainer.should_stop:  # or a resumed run would train past an early stop
@@ -184,12 +236,12 @@ class _Recorder(Checkpoint):
 
     def report(self) -> None:
         _report(self.tuner.curves, self.tracker, self.reported)
-        self.reported = len(self.tuner.curves["finetune/loss"])
+        self.reported = len(self.tuner.curves[LOSS])
 
 
 def _report(curves: Curves, tracker: Tracker | None, since: int) -> None:
     if tracker:
-        for epoch in range(since, len(curves["finetune/loss"])):
+        for epoch in range(since, len(curves[LOSS])):
             tracker.log_metrics({n: c[epoch] for n, c in curves.items() if epoch < len(c)}, epoch)
 
 
@@ -225,53 +277,3 @@ def _finished(record: Path, delta: Path) -> Curves | None:
         return None
     curves: Curves = saved["curves"]
     return curves
-
-
-def speed_up(network: nn.Module) -> None:
-    """Rearrange osrank's own networks to train faster on the CPU, under the same keys.
-
-    One with outside layers is left alone: a `view` in it, say, would fail with channels last.
-    """
-    if not all(type(m).__module__.startswith(("torch.nn.", "osrank.")) for m in network.modules()):
-        return
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for layer in network.modules():
-        if type(layer) is nn.PReLU:
-            layer.__class__ = _QuickPrelu
-        elif isinstance(layer, AdaptedConv) and layer.groups > 1:
-            layer.__class__ = _CentredAdapter
-        elif isinstance(layer, nn.Conv2d) and layer.kernel_size == (1, 1):
-            layer.dilation = (2, 2)  # changes nothing, but makes PyTorch choose oneDNN
-
-
-class _CentredAdapter(AdaptedConv):
-    """Joins the kernel's centre: PyTorch would run a depthwise 1 x 1 one channel at a time."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        kernel = self.weight + functional.pad(self.adapter, (1, 1, 1, 1))
-        return functional.conv2d(maps, kernel, self.bias, self.stride, 1, groups=self.groups)
-
-
-class _QuickPrelu(nn.PReLU):
-    def forward(self, maps: Tensor) -> Tensor:
-        prelu = _Prelu.apply if maps.ndim == 4 else functional.prelu
-        outputs: Tensor = prelu(maps, self.weight.to(maps.dtype))
-        return outputs
-
-
-class _Prelu(torch.autograd.Function):
-    """PyTorch's own backward pass is not vectorised, and serves the slopes even when frozen."""
-
-    @staticmethod
-    def forward(ctx: Any, maps: Tensor, slopes: Tensor) -> Tensor:
-        ctx.save_for_backward(maps, slopes)
-        return functional.prelu(maps, slopes)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
-        maps, slopes = ctx.saved_tensors
-        positive = torch.gt(maps, 0, out=torch.empty_like(maps))
-        of_maps = positive.mul_(gradient).lerp_(gradient, slopes[:, None, None])
-        if not ctx.needs_input_grad[1]:
-            return of_maps, None
-        return of_maps, maps.clamp(max=0).mul_(gradient).sum(dim=(0, 2, 3))

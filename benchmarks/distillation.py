@@ -1,0 +1,246 @@
+"""A gallery's errors before and after `gallery tune`, on strangers whom the tuning never saw.
+
+    python benchmarks/distillation.py MATCHER [KEY=VALUE...] [--subjects N...] [--conditions C...]
+
+The gallery holds the photos that `open_set.csv` enrols. Each KEY is a setting of `finetune=distil`.
+With `--others`, the student learns from every second photo in lfw/others, which are then no
+strangers, and serves each size. Rates are per cent, at an FPIR of 1%.
+"""
+
+import argparse
+import csv
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+import yaml
+from lfw_open_set import ALIGN, MATCHER, SHARED
+
+from osrank import Gallery
+from osrank.conditions import condition_named
+from osrank.core.arrays import Ints, Pixels, Vectors, lengths_of, unit
+from osrank.core.hardware import in_threads
+from osrank.core.records import Dataset, Sample
+from osrank.embedding.embedder import NoFaceError, find_faces
+from osrank.files.images import FileImage
+from osrank.gallery.session import GallerySession
+from osrank.matchers import Matcher, Sface
+from osrank.metrics.rates import Outcomes, dir_at_far
+from osrank.search import NOBODY, Probes, Searches
+from osrank.training.settings import Distil
+
+MATCHERS = {
+    "ms1m": MATCHER,
+    "sface": Sface(weights=SHARED / "models/face_recognition_sface_2021dec.onnx"),
+}
+RESAMPLES = 300
+# CFP's subjects whom both matchers take for people in LFW, with cosines of 0.6 and more.
+ALSO_IN_LFW = {"091", "168", "171", "213", "218", "219", "229", "233"}
+
+
+def defocus(crop: Pixels, _: int) -> Pixels:
+    disc = cv2.circle(np.zeros((19, 19), np.float32), (9, 9), 9, 1, -1)
+    return cv2.filter2D(crop, -1, disc / disc.sum())
+
+
+def blocks(crop: Pixels, _: int) -> Pixels:
+    small = cv2.resize(crop, (28, 28), interpolation=cv2.INTER_AREA)
+    return cv2.resize(small, (224, 224), interpolation=cv2.INTER_NEAREST)
+
+
+def webp(crop: Pixels, _: int) -> Pixels:
+    small = cv2.resize(crop[..., ::-1], (40, 40), interpolation=cv2.INTER_AREA)
+    _, encoded = cv2.imencode(".webp", small, (cv2.IMWRITE_WEBP_QUALITY, 40))
+    return cv2.resize(cv2.imdecode(encoded, 1), (224, 224), interpolation=cv2.INTER_CUBIC)[
+        ..., ::-1
+    ]
+
+
+def greys(crop: Pixels, _: int) -> Pixels:
+    return cv2.cvtColor(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY) // 64 * 85, cv2.COLOR_GRAY2RGB)
+
+
+# The camera draws none of these, nor turbulence, and no choice was made on them.
+UNFORESEEN = {damage.__name__: damage for damage in (defocus, blocks, webp, greys)}
+
+
+def photo(path: Path, group: str = "") -> Sample:
+    subject = path.parent.name
+    return Sample(f"{subject}/{path.name}", subject, FileImage(path), group=group)
+
+
+def lfw() -> tuple[list[Sample], list[Sample]]:
+    """The photos to enrol, and the probes."""
+    with (SHARED / "lfw/open_set.csv").open(encoding="utf-8") as file:
+        role = {row["key"]: row["role"] for row in csv.DictReader(file)}
+    with (SHARED / "lfw/gender.csv").open(encoding="utf-8") as file:
+        gender = {row["subject"]: row["group"] for row in csv.DictReader(file)}
+    paths = sorted(SHARED.glob("lfw/*/*/*.jpg"))
+    photos = [photo(path, gender.get(path.parent.name, "")) for path in paths]
+    enrolled = [
+        photo(path)
+        for path, each in zip(paths, photos, strict=True)
+        if role.get(each.key) == "gallery"
+    ]
+    return enrolled, [each for each in photos if role.get(each.key) in ("mated", "stranger")]
+
+
+@cache
+def crop_of(sample: Sample) -> Pixels | None:
+    try:
+        image, (face,), _ = find_faces(ALIGN, sample.image.read(), sample, "central")
+    except NoFaceError:
+        return None
+    return ALIGN.crop(image, face)
+
+
+@dataclass
+class Embedded:
+    """Probes under one condition, by the matcher without and with its student."""
+
+    samples: list[Sample]
+    before: Vectors
+    after: Vectors
+
+
+def embed(samples: Sequence[Sample], name: str, sessions: Sequence[GallerySession]) -> Embedded:
+    found = [
+        each
+        for each, crop in zip(samples, in_threads(crop_of, samples), strict=True)
+        if crop is not None
+    ]
+    damage: Callable[[Pixels, int], Pixels] = UNFORESEEN.get(name) or condition_named(name).apply
+    crops = [damage(crop_of(each), seed) for seed, each in enumerate(found)]
+    return Embedded(found, *(session.embedder.embed_clean(crops) for session in sessions))
+
+
+def report(label: str, probes: Embedded, sessions: Sequence[GallerySession], decider: str) -> None:
+    """FNIR with its 95% interval over subjects, and the rates at the gallery's own threshold."""
+    number = {name: index for index, name in enumerate(sessions[0].snapshot.subjects)}
+    own = np.array([number.get(each.subject, NOBODY) for each in probes.samples])
+    mated, groups = own != NOBODY, np.array([each.group for each in probes.samples])
+    person = np.unique([each.subject for each in probes.samples], return_inverse=True)[1]
+    cells = []
+    for session, vectors in zip(sessions, (probes.before, probes.after), strict=True):
+        asked = Probes(session.snapshot.enrolled, unit(vectors), own, lengths=lengths_of(vectors))
+        made = session.decider(decider).decide(Searches(asked, np.arange(len(own)), mated))
+        outcomes = Outcomes(mated, made.hits.score, made.hits.mate_rank)
+        low, high = np.percentile([fnir(outcomes, rows) for rows in resamples(person)], [2.5, 97.5])
+        missed = ~(made.accepted & (made.hits.subject == own))
+        cells += [
+            f"{fnir(outcomes, np.arange(len(own))):.1f} ({low:.1f} to {high:.1f})",
+            f"{100 * missed[mated].mean():.1f} at {100 * made.accepted[~mated].mean():.2f}",
+        ]
+    # Choices were made on the even subjects only.
+    cells.append(f"{fnir(outcomes, np.flatnonzero(~mated | (own % 2 == 1))):.1f}")
+    strangers = (~mated & (groups == group) for group in sorted(set(groups) - {""}))
+    cells.append(" / ".join(f"{100 * made.accepted[rows].mean():.2f}" for rows in strangers))
+    print(f"| {label} | {' | '.join(cells)} |", flush=True)
+
+
+def fnir(outcomes: Outcomes, rows: Ints) -> float:
+    chosen = Outcomes(outcomes.mated[rows], outcomes.score[rows], outcomes.mate_rank[rows])
+    return 100 * (1 - dir_at_far(chosen, 0.01))
+
+
+def resamples(person: Ints) -> list[Ints]:
+    random, count = np.random.default_rng(0), person.max() + 1
+    times = (
+        np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES)
+    )
+    return [np.repeat(np.arange(len(person)), each[person]) for each in times]
+
+
+def enrolled(folder: Path, matcher: Matcher, photos: Sequence[Sample]) -> Gallery:
+    gallery = Gallery(folder, matcher=matcher, align=ALIGN)
+    gallery.enrol(Dataset("photos", list(photos)), face="central")
+    return gallery
+
+
+def state(gallery: Gallery) -> GallerySession:
+    return gallery._open(gallery._store.manifest())
+
+
+def main(root: Path) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("matcher", choices=MATCHERS)
+    parser.add_argument("settings", nargs="*")
+    parser.add_argument("--subjects", type=int, nargs="+", default=[423])
+    parser.add_argument("--conditions", nargs="+", default=["original", "blur", "downsample"])
+    parser.add_argument("--others", action="store_true")
+    parser.add_argument("--keep", type=Path, help="copy the student to this file")
+    given = parser.parse_args()
+    settings = {k: yaml.safe_load(v) for k, v in (each.split("=") for each in given.settings)}
+    matcher, (photos, probes) = MATCHERS[given.matcher], lfw()
+    if given.others:
+        settings["photos"] = root / "others"
+        for path in sorted(SHARED.glob("lfw/others/*"))[::2]:
+            shutil.copytree(path, root / "others" / path.name)
+        probes = [each for each in probes if not (root / "others" / each.subject).exists()]
+
+    def first(count: int) -> list[Sample]:
+        names = sorted({each.subject for each in photos})
+        chosen = set(np.random.default_rng(0).permutation(names)[:count])
+        return [each for each in photos if each.subject in chosen]
+
+    plain = enrolled(root / "plain", matcher, first(given.subjects[0]))
+    tuned, started = Gallery(shutil.copytree(plain.folder, root / "tuned")), time.perf_counter()
+    cpu, test = time.process_time(), tuned.tune(Distil(**settings))
+    print(f"{test}: {time.perf_counter() - started:.0f} s, {time.process_time() - cpu:.0f} CPU s")
+    if not test.kept:
+        return
+    sessions = state(plain), state(tuned)
+    file = tuned._store.path(sessions[1].manifest.tuning.delta)
+    if given.keep:
+        shutil.copy(file, given.keep)
+    student = matcher.changed(tuned=file)
+
+    def pair(name: str, photos: Sequence[Sample]) -> list[GallerySession]:
+        return [
+            state(enrolled(root / f"{name}{n}", m, photos))
+            for n, m in enumerate((matcher, student))
+        ]
+
+    galleries = {given.subjects[0]: sessions} | {
+        n: pair(str(n), first(n)) for n in given.subjects[1:]
+    }
+    print(
+        "| Probes | FNIR | At own FPIR | Distilled | At own FPIR | Odd subjects | FPIR by gender |"
+    )
+    for name in given.conditions:
+        embedded = embed(probes, name, sessions)
+        for count, both in galleries.items():
+            report(f"{count} subjects, {name}", embedded, both, "adapted")
+        report(f"{given.subjects[0]} subjects, {name}, by cosine", embedded, sessions, "cosine")
+
+    # CFP's people are strangers to the LFW gallery. Then half of them are enrolled in a new one.
+    frontal, profile = (
+        [*map(photo, sorted(SHARED.glob(f"cfp/images/*/{view}*")))]
+        for view in ("frontal", "profile")
+    )
+    names = sorted({each.subject for each in frontal})[1::2]
+    chosen = [each for name in names for each in [f for f in frontal if f.subject == name][:3]]
+    cfp, mates = (
+        pair("cfp", chosen),
+        [each for each in probes if each.subject in sessions[0].snapshot.sizes][:50],
+    )
+    for label, views, name in [
+        ("frontals", frontal, "original"),
+        ("blurred frontals", frontal, "blur"),
+        ("profiles", profile, "original"),
+    ]:
+        asked = [each for each in views if each not in chosen and each.subject not in ALSO_IN_LFW]
+        embedded = embed([*mates, *asked], name, sessions)
+        report(f"CFP's {label} as strangers", embedded, sessions, "adapted")
+        report(f"CFP's {label} in a gallery of CFP", embedded, cfp, "adapted")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        main(Path(folder))
