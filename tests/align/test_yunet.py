@@ -4,6 +4,7 @@ from functools import partial
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 
 from osrank.align import Box, Yunet, central, largest, yunet
@@ -176,6 +177,14 @@ def test_a_scan_gives_what_opencv_gives(weights, photos, size):
         rows = opencv.detect(image[..., ::-1].copy())[1]
         got = [(*face.box, *face.landmarks, face.score) for face in ours.scan(View.of(image, 1))]
         np.testing.assert_allclose(got, [] if rows is None else rows, atol=1e-3)
+
+
+def test_an_export_with_another_input_name_still_works(aligner, weights, photos, tmp_path):
+    model = onnx.load(weights)
+    model.graph.input[0].name = model.graph.node[0].input[0] = "data"
+    onnx.save(model, tmp_path / "other.onnx")
+    other, image = Yunet(weights=tmp_path / "other.onnx"), photos[0][0]
+    assert landmarks(other, image) == pytest.approx(landmarks(aligner, image), abs=1e-3)
 
 
 def test_saved_galleries_keep_their_fingerprint(aligner):

@@ -10,6 +10,7 @@ import pytest
 import safetensors.torch
 import torch
 
+from osrank.core import hashing
 from osrank.core.errors import OsrankError
 from osrank.matchers import weights
 from osrank.matchers.settings import (
@@ -62,7 +63,7 @@ def test_fingerprint_follows_what_changes_vectors(mobile, mobile_onnx, tmp_path)
 def test_a_file_is_hashed_once_until_it_changes(mobile, tmp_path, monkeypatch):
     hashed = []
     monkeypatch.setattr(
-        weights, "file_digest", lambda path: hashed.append(path) or str(len(hashed))
+        hashing, "file_digest", lambda path: hashed.append(path) or str(len(hashed))
     )
     settings = Mobilefacenet(weights=shutil.copyfile(mobile.weights, tmp_path / "weights"))
     stale = settings.load("cpu")
@@ -142,10 +143,11 @@ def test_cvlface_pt_in_bgr_equals_its_safetensors_on_swapped_crops(
         (Adaface(), "minchul/cvlface_adaface_ir101_webface12m"),
         (Adaface(size=100, training_set="MS1MV2"), "minchul/cvlface_adaface_ir101_ms1mv2"),
         (Adaface(size=18, training_set="casia"), "minchul/cvlface_adaface_ir18_casia"),
+        (Adaface(size=50), "minchul/cvlface_adaface_ir50_webface4m"),
     ],
 )
 def test_hub_release_and_its_model_yaml(settings, repo, tmp_path, monkeypatch):
-    def hub_file(repo, filename):
+    def hub_file(repo, filename, sha256, revision):
         path = tmp_path / repo / filename
         adaface_keys(path, "model.net.")
         if path.suffix == ".yaml":
@@ -161,7 +163,7 @@ def test_hub_release_and_its_model_yaml(settings, repo, tmp_path, monkeypatch):
 
 
 def test_no_release_or_no_hub(monkeypatch):
-    def refuse(repo, filename):
+    def refuse(*request):
         raise OsrankError("refused")
 
     monkeypatch.setattr(weights, "hub_file", refuse)

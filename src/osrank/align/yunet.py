@@ -19,7 +19,7 @@ from osrank.align.geometry import Face, View
 from osrank.core.arrays import Floats, Pixels
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import file_digest
-from osrank.files.downloads import hub_file
+from osrank.files.downloads import hub_address, hub_file
 
 if TYPE_CHECKING:
     from osrank.files.compiled import Compiled
@@ -48,7 +48,7 @@ class Detector:
         self.sha256 = file_digest(self._path) if self._path else HUB_SHA256
         self._lowest = min(_FAINT, threshold)
         self._idle: queue.SimpleQueue[cv2.FaceDetectorYN] = queue.SimpleQueue()
-        self._compiled: dict[tuple[int, ...], Compiled] = {}
+        self._compiled: dict[tuple[int, ...], Compiled | None] = {}
         self._opening = threading.Lock()
 
     def check(self) -> None:
@@ -76,22 +76,19 @@ class Detector:
         below, right = (-side % _STRIDES[-1] for side in bgr.shape[:2])
         padded = cv2.copyMakeBorder(bgr, 0, below, 0, right, cv2.BORDER_CONSTANT)
         network = self._compiled_for(_USUAL_SIZE if padded.shape[:2] == _USUAL_SIZE else _ANY_SIZE)
+        if network is None:
+            return self._scan_window(bgr)
         outputs = network(_OUTPUTS, {"input": padded[None].astype(np.float32)})
         return _decode(outputs, _grid(*padded.shape[:2]), self._lowest)
 
-    def _compiled_for(self, size: tuple[int, ...]) -> "Compiled":
+    def _compiled_for(self, size: tuple[int, ...]) -> "Compiled | None":
+        """None for an export of YuNet that only OpenCV can read."""
         if size not in self._compiled:
-            from osrank.files.compiled import Compiled
-
             self.check()
             assert self._path is not None
             with self._opening:
-                self._compiled[size] = self._compiled.get(size) or Compiled(
-                    self._path.read_bytes,
-                    {"input": (1, 3, *size)},
-                    key=self.sha256,
-                    channels_last=True,
-                )
+                if size not in self._compiled:
+                    self._compiled[size] = _compile(self._path, self.sha256, size)
         return self._compiled[size]
 
     @contextmanager
@@ -135,7 +132,10 @@ def _fetch() -> Path:
     try:
         return hub_file(HUB_REPOSITORY, HUB_FILE, HUB_SHA256)
     except OsrankError as error:
-        raise OsrankError(f"{error}; or set align.weights to a copy of {HUB_FILE}") from error
+        address = hub_address(HUB_REPOSITORY, HUB_FILE)
+        raise OsrankError(
+            f"{error}; try again, or download {address} and set align.weights=FILE"
+        ) from error
 
 
 def _open(path: Path, threshold: float) -> cv2.FaceDetectorYN:
@@ -150,3 +150,12 @@ def _open(path: Path, threshold: float) -> cv2.FaceDetectorYN:
     finally:
         logging.setLogLevel(level)
     return network
+
+
+def _compile(path: Path, sha256: str, size: tuple[int, ...]) -> "Compiled | None":
+    from osrank.files.compiled import Compiled
+
+    try:
+        return Compiled(path.read_bytes, {"input": (1, 3, *size)}, key=sha256, channels_last=True)
+    except RuntimeError:
+        return None

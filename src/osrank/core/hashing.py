@@ -37,6 +37,17 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def remembered_digest(path: Path) -> str:
+    """The same, read once in a process for as long as the file's size and time stay."""
+    status = path.stat()
+    return _digest_once(path.resolve(), status.st_size, status.st_mtime_ns)
+
+
+@cache
+def _digest_once(path: Path, size: int, modified: int) -> str:
+    return file_digest(path)
+
+
 def derive_seed(*parts: str | int) -> int:
     """A 63-bit number that depends only on `parts`: the run's seed, a purpose, perhaps a key."""
     text = "\0".join(map(str, parts)).encode(errors="surrogateescape")

@@ -140,7 +140,14 @@ class Onnx(_InOnnxRuntime):
 
 
 class Sface(_InOnnxRuntime):
-    releases = (Release("opencv/face_recognition_sface", "face_recognition_sface_2021dec.onnx"),)
+    releases = (
+        Release(
+            "opencv/face_recognition_sface",
+            "face_recognition_sface_2021dec.onnx",
+            revision="3d7082438a6e4551e840c9b2bb60b71e8da4b524",
+            sha256="0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
+        ),
+    )
     source = f"{releases[0].filename} from https://huggingface.co/{releases[0].repo}"
     licence = "Apache-2.0"
     preprocessing = Preprocessing(mean=0, std=1)
@@ -257,7 +264,12 @@ class Arcface(_Ir):
 
 class Adaface(_Ir):
     releases = (
-        *_cvlface("adaface", 101, "webface12m", "webface4m", "ms1mv2", "ms1mv3"),
+        replace(
+            _cvlface("adaface", 101, "webface12m")[0],
+            revision="54f602a0737bd1ee4a4e7e9fd089a485f397fefd",
+            sha256="2ea535a43877bd3de8091903935c783ce335be66a9f8917fae9a7a18ae4bbf56",
+        ),
+        *_cvlface("adaface", 101, "webface4m", "ms1mv2", "ms1mv3"),
         *_cvlface("adaface", 50, "webface4m", "casia", "ms1mv2"),
         *_cvlface("adaface", 18, "webface4m", "vgg2", "casia"),
     )

@@ -14,8 +14,8 @@ import yaml
 from safetensors import safe_open
 
 from osrank.core.errors import OsrankError
-from osrank.core.hashing import file_digest
-from osrank.files.downloads import hub_file
+from osrank.core.hashing import remembered_digest
+from osrank.files.downloads import hub_address, hub_file
 from osrank.matchers.network import Preprocessing
 
 # A key that only this matcher has. CAFace comes first, as it holds a whole backbone too.
@@ -103,15 +103,20 @@ class Release:
     filename: str = "model.safetensors"
     depth: int | None = None
     training_set: str = ""
+    revision: str = "main"
+    sha256: str | None = None
 
     def download(self, matcher: str, beside: Sequence[str] = ()) -> Path:
         """The weights file. Those `beside` land in the same folder."""
         try:
-            return [hub_file(self.repo, name) for name in (*beside, self.filename)][-1]
+            for name in beside:
+                hub_file(self.repo, name, None, self.revision)
+            return hub_file(self.repo, self.filename, self.sha256, self.revision)
         except OsrankError as error:
+            address = hub_address(self.repo, self.filename, self.revision)
             raise OsrankError(
-                f"no weights for matcher={matcher}: {error}; or get {self.filename} from "
-                f"https://huggingface.co/{self.repo} and set matcher.weights=FILE"
+                f"no weights for matcher={matcher}: {error}; try again, or download {address} "
+                "and set matcher.weights=FILE"
             ) from error
 
 
@@ -147,7 +152,7 @@ def expect_layout(kind: str, path: Path, source: str) -> Layout:
 
 
 def weights_digest(path: Path, advice: str = "put the file back") -> str:
-    return remembered(file_digest, path, "matcher.weights", advice)
+    return remembered(remembered_digest, path, "matcher.weights", advice)
 
 
 def digests_beside(path: Path) -> list[str]:
