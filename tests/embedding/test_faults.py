@@ -1,5 +1,6 @@
 """Kills, damage, full disks and company never give a wrong vector."""
 
+import fcntl
 import os
 import random
 import resource
@@ -8,12 +9,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from osrank.conditions import Original, condition_named
 from osrank.core.errors import OsrankError
+from osrank.embedding import cache
 from osrank.embedding.cache import CacheFile
 from tests.embedding.fakes import Thumbnails, open_fake, samples_in, write_photos
 
@@ -202,3 +205,25 @@ def test_a_cache_that_cannot_be_written_is_refused_before_any_work(folder, empty
     with pytest.raises(OsrankError, match="set OSRANK_CACHE"):
         open_fake(samples, matcher).vectors(samples, [Original()], 0)
     assert matcher.embedded == 0
+
+
+def test_claims_work_with_windows_locks(folder, monkeypatch):
+    """The stand-in refuses, as msvcrt does, to lock a byte twice or to release a free one."""
+    held, taken = set(), []
+
+    def locking(file, mode, size):
+        place = os.fstat(file).st_ino, os.lseek(file, 0, os.SEEK_CUR)
+        if (place in held) == (mode == "lock"):
+            raise PermissionError(13, "Permission denied")
+        held.symmetric_difference_update({place})
+        taken.append(mode)
+
+    samples = samples_in(folder)[:40]
+    windows = SimpleNamespace(locking=locking, LK_NBLCK="lock", LK_UNLCK="release")
+    monkeypatch.setitem(sys.modules, "msvcrt", windows)
+    monkeypatch.setattr(cache, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.delattr(fcntl, "lockf")
+    source = open_fake(samples, matcher := Thumbnails())
+    (vectors,) = source.vectors([*samples, samples[0]], [Original()], 0)
+    assert np.array_equal(vectors[0], vectors[-1])
+    assert (matcher.embedded, taken.count("lock") >= 80, held) == (40, True, set())

@@ -6,10 +6,10 @@ the process dies, so no claim goes stale. Claims only save work: results do not 
 """
 
 import errno
-import fcntl
 import logging
 import os
 import sqlite3
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -66,7 +66,7 @@ class CacheFile:
 
         def select(database: sqlite3.Connection) -> list[Any]:
             rows = []
-            for some in batches(keys, _KEYS_PER_QUERY):
+            for some in batches(sorted(keys), _KEYS_PER_QUERY):
                 places = ",".join("?" * len(some))
                 rows += database.execute(f"{_SELECT} WHERE key IN ({places})", some).fetchall()
             return rows
@@ -81,7 +81,7 @@ class CacheFile:
 
     def put(self, values: Mapping[bytes, bytes]) -> None:
         """Commit all of them or none."""
-        rows = [(key, value, zlib.crc32(key + value)) for key, value in values.items()]
+        rows = [(key, value, zlib.crc32(key + value)) for key, value in sorted(values.items())]
         if rows:
             with self.explained():
                 self._attempt(lambda database: database.executemany(_INSERT, rows))
@@ -194,7 +194,9 @@ class Task:
 def get_or_compute(task: Task, count: int) -> Iterator[Request]:
     """The finished request of each of `count` images, in any order."""
     waiting = []
-    for indices in batches(range(count), _LOOKUP):
+    # In the order of the keys, each read and commit touches few pages of the store's index.
+    order = sorted(range(count), key=lambda index: task.request(index).identity)
+    for indices in batches(order, _LOOKUP):
         for request in _look_up(task, [task.request(index) for index in indices]):
             if request.done:
                 yield request
@@ -226,7 +228,7 @@ class _Claims:
 
     def take(self, request: Request) -> bool:
         try:
-            self._lock(request, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._lock(request, take=True)
         except OSError as error:
             if error.errno in (errno.EAGAIN, errno.EACCES):
                 return False
@@ -235,13 +237,25 @@ class _Claims:
         return True
 
     def release(self, request: Request) -> None:
-        self._lock(request, fcntl.LOCK_UN)
+        with suppress(OSError):  # Windows refuses to release a claim that was ignored
+            self._lock(request, take=False)
 
     def close(self) -> None:
         os.close(self._file)
 
-    def _lock(self, request: Request, operation: int) -> None:
-        fcntl.lockf(self._file, operation, 1, int.from_bytes(request.identity[:4]) >> 1)
+    def _lock(self, request: Request, take: bool) -> None:
+        place = int.from_bytes(request.identity[:4]) >> 1
+        if sys.platform == "win32":
+            import msvcrt
+
+            os.lseek(self._file, place, os.SEEK_SET)
+            msvcrt.locking(self._file, msvcrt.LK_NBLCK if take else msvcrt.LK_UNLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.lockf(
+                self._file, fcntl.LOCK_EX | fcntl.LOCK_NB if take else fcntl.LOCK_UN, 1, place
+            )
 
 
 def _look_up(task: Task, requests: list[Request]) -> list[Request]:

@@ -4,6 +4,7 @@ import hashlib
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from osrank.align import Aligner, Face
 from osrank.conditions import Condition
@@ -19,6 +20,7 @@ from osrank.embedding.redetection import redetected
 from osrank.files.images import decode_image
 
 _FACE, _FAILURE = b"+", b"-"  # the first byte of an outcome
+_READ_AT_ONCE = 65_536  # each commit of their digests rewrites most of the store's index
 
 
 def cache_key(*parts: bytes) -> bytes:
@@ -58,13 +60,12 @@ class Locator:
         new = [sample for sample in samples if sample not in self._known]
         readable: list[tuple[Sample, bytes]] = []
         with progress("Reading", len(new)) as bar:
-            for some in batches(new, 4096):
-                for sample, content in zip(some, self._contents(some), strict=True):
+            for some in batches(new, _READ_AT_ONCE):
+                for sample, content in zip(some, self._contents(some, bar), strict=True):
                     if isinstance(content, bytes):
                         readable.append((sample, content))
                     else:  # not cached, as the fault is not the content's
                         self._known[sample] = Located(b"", _FAILURE + content.reason.encode())
-                bar.update(len(some))
 
         def request(index: int) -> Request:
             sample, content = readable[index]
@@ -95,13 +96,18 @@ class Locator:
     def _photo(self, sample: Sample, located: Located) -> Pixels:
         return decode_image(self._read(sample, located.content))
 
-    def _contents(self, samples: list[Sample]) -> list[bytes | UnusableImageError]:
+    def _contents(self, samples: list[Sample], bar: Any) -> list[bytes | UnusableImageError]:
         """Digests, reading only the photos whose stamps are new."""
         stamps = [_stamp_key(sample) for sample in samples]
         remembered = self._digests.get([stamp for stamp in stamps if stamp])
         unknown = [i for i, stamp in enumerate(stamps) if stamp not in remembered]
         groups = in_threads(lambda some: [_digest(samples[i]) for i in some], batches(unknown, 64))
-        read = dict(zip(unknown, [each for group in groups for each in group], strict=True))
+        digests: list[bytes | UnusableImageError] = []
+        bar.update(len(samples) - len(unknown))
+        for group in groups:
+            digests += group
+            bar.update(len(group))
+        read = dict(zip(unknown, digests, strict=True))
         self._digests.put(
             {stamps[i]: each for i, each in read.items() if stamps[i] and isinstance(each, bytes)}
         )
