@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +19,7 @@ from osrank.results.records import PlannedCell
 from osrank.results.store import MODEL
 from osrank.tracking.rank_model import RankModel
 from osrank.tracking.runs import SweepTracking
-from osrank.tracking.store import client_for, open_experiment
+from osrank.tracking.store import TrackingError, client_for, open_experiment, reaching
 from osrank.training.trained_mlp import TrainedMlp, as_safetensors
 
 LABELS = {"dataset": "d", "group": "g", "condition": "c", "matcher": "m", "seed": 0}
@@ -127,3 +128,21 @@ def test_tables_padding_and_subsets():
 def test_rows_without_an_answer_are_refused(ranks):
     with pytest.raises(OsrankError, match="ranks"):
         RankModel(NETWORKS).predict(ranks)
+
+
+@pytest.mark.skipif(find_spec("boto3") is not None, reason="boto3 is installed")
+def test_artifacts_on_s3_without_boto3_give_one_line(tmp_path):
+    open_experiment(uri := f"sqlite:///{tmp_path}/s.db", "first")
+    client = client_for(uri)
+    run = client.create_run(client.create_experiment("cloud", "s3://bucket/runs"))
+    with pytest.raises(TrackingError, match="needs the package boto"), reaching(uri):
+        client.log_text(run.info.run_id, "text", "note.txt")
+
+
+def test_a_lost_jobs_run_on_another_host_is_closed_when_its_sweep_ends(tmp_path):
+    experiment = open_experiment(uri := f"sqlite:///{tmp_path}/s.db", "osrank")
+    sweeps = [SweepTracking(uri, experiment, name, tmp_path / name, ()) for name in "ab"]
+    runs = [sweep.create_run("cell", {"host": "elsewhere"}) for sweep in sweeps]
+    for whole_sweep, status in ((False, "RUNNING"), (True, "KILLED")):
+        sweeps[0].close_abandoned(whole_sweep=whole_sweep)
+        assert [client_for(uri).get_run(run).info.status for run in runs] == [status, "RUNNING"]

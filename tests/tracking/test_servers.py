@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from urllib.parse import urlsplit
 
 import psutil
@@ -104,3 +105,55 @@ def test_shards_and_cells_run_on_slurm(tmp_path, few_photos, photo_settings, emp
     assert len(list((tmp_path / "cluster").rglob("*_log.out"))) == 2 + 2 + 2
     run_ok(*sweep, "out=local", cwd=tmp_path)
     assert read_csv(tmp_path / "cluster/results.csv") == read_csv(tmp_path / "local/results.csv")
+
+
+# This cluster keeps no accounts, which is where submitit looks for the jobs' states.
+SACCT = """#!/bin/sh
+echo 'JobID|State|NodeList'; squeue --noheader --array --states=all --format='%i|%T|%N'
+"""
+# In training, the first job is killed, and the second gets the two signals of a pre-emption.
+MISHAPS = """
+import os, signal
+from lightning.pytorch import Callback
+
+class Mishaps(Callback):
+    def on_train_start(self, trainer, module):
+        job, mark = os.environ["SLURM_ARRAY_TASK_ID"], f"{os.environ['MARKS']}/started"
+        with open(mark + job, "a") as file:
+            starts = file.tell()
+            file.write(".")
+        signals = {"0": [signal.SIGKILL], "1": [signal.SIGTERM, signal.SIGUSR2]}[job]
+        if starts < len(signals):
+            os.kill(os.getpid(), signals[starts])
+"""
+
+
+@pytest.mark.slow
+def test_slurm_requeues_a_preempted_job_and_a_lost_one_costs_only_its_cell(tmp_path):
+    port = free_port()
+    uri, store = f"http://127.0.0.1:{port}", f"sqlite:///{tmp_path}/s.db"
+    (tmp_path / "mishaps.py").write_text(MISHAPS)
+    (tmp_path / "sacct").write_text(SACCT)
+    (tmp_path / "sacct").chmod(0o755)
+    command = [*OSRANK, "run", "-m", *SMALL, "decider=rank_mlp", "seed=0,1", "out=study"]
+    command += ["hydra/launcher=slurm_cpu", f"tracking.uri={uri}"]
+    command += ["+callbacks.mishaps._target_=mishaps.Mishaps"]
+    with slurm() as env, mlflow_server(store, tmp_path / "art", port):
+        for name in ("PATH", "PYTHONPATH"):
+            env[name] = os.pathsep.join(filter(None, [str(tmp_path), env.get(name)]))
+        options = {"cwd": tmp_path, "env": env | {"MARKS": str(tmp_path)}, "text": True}
+        with serving(command, lambda: True, stderr=subprocess.PIPE, **options) as running:
+            for _ in range(200):  # Slurm would hold the requeued job for two minutes
+                if running.poll() is None:
+                    time.sleep(3)
+                    hurry = ["scontrol", "update", "JobId=1_1", "StartTime=now"]
+                    subprocess.run(hurry, capture_output=True, **options)
+            _, messages = running.communicate(timeout=1)
+        statuses = sorted(run.info.status for run in tracked(tmp_path, uri))
+    done = subprocess.CompletedProcess(command, running.returncode, "", messages)
+    assert_refused(done, "1 of 2 cells failed")
+    assert "job 1_0 was lost" in messages
+    assert (tmp_path / "started1").read_text() == "..."
+    assert [row["seed"] for row in read_csv(tmp_path / "study/results.csv")] == ["1"]
+    assert (tmp_path / "study/report.html").exists()
+    assert statuses == ["FINISHED", "KILLED", "KILLED", "KILLED"]

@@ -40,7 +40,9 @@ def prepare_process() -> None:
     log.handlers = [_Messages()]
     log.setLevel(logging.INFO)
     log.propagate = False
-    signal.signal(signal.SIGTERM, _terminate)
+    # In a Slurm job, submitit's handler must stay: it lets a pre-empted job live to be requeued.
+    if not callable(signal.getsignal(signal.SIGTERM)):
+        signal.signal(signal.SIGTERM, _terminate)
 
 
 class _Messages(logging.StreamHandler):  # type: ignore[type-arg]

@@ -6,9 +6,10 @@ one command, and a start from Python.
 
 import datetime
 import difflib
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
+from hydra.core.utils import JobReturn, JobStatus
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import HydraContext, RunMode
@@ -30,6 +32,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from osrank.core.errors import OsrankError
 from osrank.core.options import CHAIN, HOME, Config, Options, chained, read_yaml
+
+log = logging.getLogger(__name__)
 
 CONFIG_NAME = "config"
 PART_GROUPS = ("dataset", "align", "condition", "matcher", "protocol", "finetune")
@@ -95,9 +99,10 @@ class HydraApp:
     def combinations(overrides: list[Override]) -> list[list[str]]:
         return BasicSweeper.split_arguments(overrides, max_batch_size=None)[0]
 
-    def launch(self, overrides: Sequence[str], jobs: Sequence[Sequence[str]], task: Task) -> None:
+    def launch(self, overrides: Sequence[str], jobs: Sequence[Sequence[str]], task: Task) -> int:
         """Run `task` for each job's overrides, through the launcher that `overrides` choose.
 
+        Gives the number of jobs that a cluster lost, as by killing them, once all have ended.
         Hydra's sweeper is passed over, as it would compose every job once more to check it.
         """
         config = self.compose(overrides, multirun=True)
@@ -105,14 +110,18 @@ class HydraApp:
         callbacks.on_multirun_start(config=config, config_name=CONFIG_NAME)
         launcher = Plugins.instance().instantiate_launcher(context, task, config)
         size = config.hydra.sweeper.get("max_batch_size") or max(len(jobs), 1)
-        for start in range(0, len(jobs), size):
-            for job in launcher.launch(jobs[start : start + size], start):
-                _ = job.return_value  # raises if the job did
+        with _outliving_lost_jobs(config) as lost:
+            for start in range(0, len(jobs), size):
+                for job in launcher.launch(jobs[start : start + size], start):
+                    with suppress(LostJobError):
+                        _ = job.return_value  # raises if the job did
         callbacks.on_multirun_end(config=config, config_name=CONFIG_NAME)
+        return len(lost)
 
     def search(self, overrides: Sequence[str], task: Task) -> None:
         """Let a sweeper such as Optuna choose the jobs, by what `task` returns."""
-        self.hydra.multirun(CONFIG_NAME, task, list(overrides))
+        with _outliving_lost_jobs(self.compose(overrides, multirun=True)):
+            self.hydra.multirun(CONFIG_NAME, task, list(overrides))
 
     def show_config(
         self, overrides: list[str], which: str, package: str | None, resolve: bool
@@ -131,6 +140,40 @@ class HydraApp:
             raise OsrankError(
                 "give -sc install=SHELL or uninstall=SHELL: bash, zsh or fish"
             ) from error
+
+
+class LostJobError(OsrankError):
+    """A job on a cluster ended without an answer."""
+
+
+@contextmanager
+def _outliving_lost_jobs(config: DictConfig) -> Iterator[list[str]]:
+    """Yields a list that gathers the ids of such jobs.
+
+    Hydra's launcher gives up at the first of them, and keeps its handles on those that still run.
+    It has no hook, so the call by which it waits for each job is wrapped.
+    """
+    lost: list[str] = []
+    if "submitit" not in config.hydra.launcher._target_:
+        yield lost
+        return
+    from submitit.core.core import Job
+    from submitit.core.utils import UncompletedJobError
+
+    def results(job: Any) -> list[Any]:
+        try:
+            return usual(job)
+        except UncompletedJobError:
+            lost.append(job.job_id)
+            error = LostJobError(f"job {job.job_id} was lost; its log is {job.paths.stderr}")
+            log.error("%s", error)
+            return [JobReturn(status=JobStatus.FAILED, _return_value=error)]
+
+    usual, Job.results = Job.results, results  # type: ignore[method-assign, assignment]
+    try:
+        yield lost
+    finally:
+        Job.results = usual  # type: ignore[method-assign]
 
 
 @contextmanager

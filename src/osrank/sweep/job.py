@@ -57,6 +57,11 @@ class Job:
             self.folder.add_to_plan(cell)
         try:
             result = self._finish(settings, cell, folder)
+        except SystemExit as stop:
+            # submitit sits out Slurm's SIGTERM until the signal to requeue, and Lightning does not.
+            if type(stop).__name__ == "SIGTERMException" and "SUBMITIT_FOLDER" in os.environ:
+                return self(config)
+            raise
         except Exception as error:
             expected = isinstance(error, OsrankError | OSError)
             message = str(error) if expected else traceback.format_exc()

@@ -240,7 +240,7 @@ def _finish(
         if announce:
             announce(sweep, out, tracking.uri)
     try:
-        tracking.close_abandoned(own_too=True)
+        tracking.close_abandoned(own_too=True, whole_sweep=True)
         tracking.mark_superseded(sweep, tracking.log_missing(sweep))
         if sweep.results:
             tracking.log_summary(sweep, [table, report])
@@ -270,7 +270,10 @@ def fill_cache(overrides: Sequence[str], shards: int, options: Options) -> None:
         for step in (prefill.locate_faces, prefill.embed):
             task = partial(_run_shard, step, cells, shards)
             jobs = [[f"+shard={shard}"] for shard in range(shards)]
-            app.launch([*launcher, launcher_folder(files)], jobs, task)
+            if lost := app.launch([*launcher, launcher_folder(files)], jobs, task):
+                raise OsrankError(
+                    f"{lost} of {shards} jobs were lost; run this again to do just their work"
+                )
 
 
 def _run_shard(

@@ -26,7 +26,9 @@ def save_model(weights: Path, folder: Path) -> None:
         "data": weights.name,
         "python_version": platform.python_version(),
     }
-    (folder / "MLmodel").write_text(yaml.safe_dump({"flavors": {"python_function": flavor}}))
+    (folder / "MLmodel").write_text(
+        yaml.safe_dump({"flavors": {"python_function": flavor}}), "utf-8"
+    )
 
 
 @dataclass(frozen=True)

@@ -100,14 +100,18 @@ class SweepTracking:
             for run in earlier:
                 client.delete_run(run.info.run_id)
 
-    def close_abandoned(self, own_too: bool = False) -> None:
-        """Mark as KILLED the open runs of this machine's processes that are gone."""
+    def close_abandoned(self, own_too: bool = False, whole_sweep: bool = False) -> None:
+        """Mark as KILLED the open runs of this machine's processes that are gone.
+
+        With `whole_sweep`, all of its jobs have ended, so its runs on other machines count too.
+        """
         for run in self._find("status = 'RUNNING'"):
             tags = run.data.tags
-            if tags.get("host") != socket.gethostname() or "process" not in tags:
-                continue
-            pid = int(tags["process"].partition("@")[0])
-            if _process(pid) != tags["process"] or (own_too and pid == os.getpid()):
+            gone = whole_sweep and tags.get("sweep_id") == self.sweep_id
+            if tags.get("host") == socket.gethostname() and "process" in tags:
+                pid = int(tags["process"].partition("@")[0])
+                gone |= _process(pid) != tags["process"] or (own_too and pid == os.getpid())
+            if gone:
                 with reaching(self.uri):
                     client_for(self.uri).set_terminated(run.info.run_id, "KILLED")
 

@@ -2,12 +2,14 @@
 
 import logging
 import os
+import shutil
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from filelock import FileLock
@@ -37,7 +39,15 @@ def reaching(uri: str) -> Iterator[None]:
     try:
         with _uninterrupted() if sqlite_file(uri) and gets_signals else nullcontext():
             yield
-    except (MlflowException, SQLAlchemyError, OSError) as error:
+    except ModuleNotFoundError as error:
+        raise TrackingError(
+            f"MLflow needs the package {error.name} to reach this experiment's artifacts; "
+            "install it, or use a new tracking.experiment on a server with --artifacts-destination"
+        ) from error
+    except Exception as error:
+        from_a_cloud = type(error).__module__.startswith(("boto", "google", "azure"))
+        if not (from_a_cloud or isinstance(error, MlflowException | SQLAlchemyError | OSError)):
+            raise
         cause: BaseException = error
         while deeper := cause.__cause__ or cause.__context__:
             cause = deeper
@@ -85,8 +95,9 @@ def open_experiment(uri: str, name: str) -> str:
 
 def _create_database(path: Path) -> None:
     """Under another name, since MLflow cannot finish a store that was left half made."""
-    with replacing(path) as draft:
-        MlflowClient(sqlite_uri(draft)).search_experiments()
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, replacing(path) as draft:
+        MlflowClient(sqlite_uri(made := Path(folder, "new.db"))).search_experiments()
+        shutil.copyfile(made, draft)  # MLflow keeps its file open, which Windows cannot rename
 
 
 def _get_or_create(client: MlflowClient, name: str, artifacts: str | None) -> str:
