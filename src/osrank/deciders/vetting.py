@@ -95,6 +95,19 @@ class Vetting:
 
         A `foreseen` probe has a kind of damage that the decider has a threshold for.
         """
+        cosine, limit = self.damage_limits(searches, subject, foreseen)
+        probes, few = searches.probes, np.zeros(len(subject), bool)
+        if isinstance(probes, PooledProbes):  # one frame of an enrolled person can carry a set
+            means = self.trusted_means(searches, subject)
+            few = ~probes.mostly_resemble(searches.probe, means, self.levels.between(APART))
+        unreadable = np.isinf(self.damage[subject])
+        nameless = np.isin(subject, self.labels.nameless)
+        return np.select([unreadable, nameless, cosine < limit, few], [1, 2, 3, 4])
+
+    def damage_limits(
+        self, searches: Searches, subject: Ints, foreseen: Mask
+    ) -> tuple[Floats, Floats]:
+        """Each probe's mean cosine, and the least that a match needs; NaN for a sound subject."""
         probes, levels = searches.probes, self.levels
         vectors = probes.vectors[searches.probe]
         lengths = None if probes.lengths is None else probes.lengths[searches.probe]
@@ -108,15 +121,11 @@ class Vetting:
         floor = levels.impostor + min(FLOOR, FLOOR_SPREADS * levels.impostor_spread)
         floors = floor + room * np.maximum(shared_damage(own, damage), shared * distorted)
 
-        poor, too_low = np.flatnonzero((damage > POOR) | distorted), np.zeros(len(subject), bool)
-        cosine, length = self.mean_cosines(searches.select(poor), subject[poor])
-        too_low[poor] = cosine < floors[poor] * length
-        few = np.zeros(len(subject), bool)
-        if isinstance(probes, PooledProbes):  # one frame of an enrolled person can carry a set
-            means = self.trusted_means(searches, subject)
-            few = ~probes.mostly_resemble(searches.probe, means, levels.between(APART))
-        nameless = np.isin(subject, self.labels.nameless)
-        return np.select([unreadable, nameless, too_low, few], [1, 2, 3, 4])
+        poor = np.flatnonzero((damage > POOR) | distorted)
+        cosines, lengths_of_means = np.full((2, len(subject)), np.nan)
+        found = self.mean_cosines(searches.select(poor), subject[poor])
+        cosines[poor], lengths_of_means[poor] = found
+        return cosines, floors * lengths_of_means
 
     def mean_cosines(self, searches: Searches, subject: Ints) -> tuple[Floats, Floats]:
         """Each probe's mean cosine with a subject's trusted images, and their mean's length."""
