@@ -81,8 +81,9 @@ class Compiled:
 
         # A new model is exported and imported too, so that every use of it runs the same code.
         whole_key = [key, shapes, precision, channels_last, processor()]
-        exported = kept("compiled", whole_key, export) if key else export()
-        self._model = _core().import_model(exported, "CPU", config)
+        blob = kept("compiled", whole_key, export) if key else np.frombuffer(export(), "u1").copy()
+        self._weights = openvino.Tensor(blob, shared_memory=True)  # the model reads them in place
+        self._model = _core().import_model(self._weights, "CPU", config)
         self._threads = threading.local()
 
     def __call__(self, outputs: Sequence[str], inputs: Mapping[str, np.ndarray]) -> list[Any]:
