@@ -1,13 +1,10 @@
 import csv
 import io
-import shutil
-import stat
 
 import numpy as np
 import pytest
 
 from osrank import Gallery
-from tests.browser import chromium_page
 from tests.gallery.people import face, names, objects, people, run, save
 
 HOSTILE = [
@@ -80,6 +77,7 @@ def test_a_small_gallery_names_the_way_out(tmp_path, capsys):
         ("gallery remove gallery", "name a SUBJECT"),
         ("gallery remove gallery --image absent.jpg", "there is no image 'absent.jpg'"),
         ("gallery remove gallery --image 1.jpg", "40 images are called '1.jpg'"),
+        ("gallery check gallery --html v.npz", "would overwrite"),
         ("gallery check nowhere", "there is no gallery at"),
         ("gallery tune gallery --undo", "nothing to undo"),
     ],
@@ -108,24 +106,6 @@ def test_hostile_names_stay_text_in_the_terminal_and_a_spreadsheet(gallery, tmp_
     assert not any(cell.startswith("=") for cell in cells)
     exact = objects(run(capsys, "identify", gallery.folder, probes, "--json")[1])
     assert [each["subject"] for each in exact] == HOSTILE
-
-
-def test_the_page_shows_probe_and_candidates_and_runs_nothing(real, albums, tmp_path, capsys):
-    album = list(albums.values())[-1]
-    real.enrol(*album[:2], subject=HOSTILE[1], face="central")
-    real.enrol(album[2], subject=HOSTILE[4], face="central", keep_crops=False)
-    probe, page = shutil.copy(album[3], tmp_path / f"{HOSTILE[2]}.jpg"), tmp_path / "page.html"
-    options = ["--html", page, "--top", 4, "--face", "central"]
-    assert run(capsys, "identify", real.folder, probe, *options)[0] == 0
-    assert stat.S_IMODE(page.stat().st_mode) == 0o600
-    with chromium_page() as tab:
-        tab.goto(page.as_uri())
-        text = tab.inner_text("body")
-        widths = tab.eval_on_selector_all("img", "all => all.map(each => each.naturalWidth)")
-        assert tab.locator("script").count() == 0
-    assert widths == [224] * 4  # the probe, and the three candidates that have a crop
-    for words in (HOSTILE[1], HOSTILE[2], HOSTILE[4], "a lead, not proof"):
-        assert words in text
 
 
 def test_dataset_settings_reach_the_strangers_but_a_list_of_labels_does_not(tmp_path, capsys):

@@ -78,7 +78,8 @@ def test_every_output_names_what_was_set_aside_as_text(drawn, tmp_path, capsys):
     with chromium_page() as page:
         page.goto((tmp_path / "page.html").as_uri())
         used, aside = page.locator(".frames").all()
-        assert (used.locator("img").count(), aside.locator("img").count()) == (2, 1)
+        assert [each.locator("[role=img]").count() for each in (used, aside)] == [2, 1]
+        aside.scroll_into_view_if_needed()
         assert aside.inner_text().split("\n") == ["it seems to show someone else", str(odd)]
 
 

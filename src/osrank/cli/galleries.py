@@ -123,12 +123,9 @@ def identify(argv: Sequence[str]) -> int:
     paths, overrides = split_overrides(arguments.paths)
     if not paths:
         parser.error("give at least one PATH")
-    page = arguments.html and arguments.html.expanduser()
-    if page and page.exists() and page.suffix.lower() not in (".html", ".htm"):
-        raise OsrankError(f"--html would overwrite {page}; give it a name such as results.html")
+    page = _page_path(arguments)
 
     from osrank.cli import gallery_text as text
-    from osrank.files.atomic import write_atomically
 
     opened = open_gallery(arguments, overrides)
     answers = opened.identify(
@@ -139,14 +136,16 @@ def identify(argv: Sequence[str]) -> int:
         strangers=as_strangers(arguments.strangers, overrides),
         face=arguments.face,
         together=arguments.together,
+        pictures=bool(page),
     )
     if arguments.json:
         show(text.json_lines(answers))
     elif arguments.csv:
         print(text.as_csv(answers), end="")
     elif page:
-        crops = opened.crops(each.image_id for answer in answers for each in answer.candidates)
-        write_atomically(page, text.as_page(answers, crops, arguments.fpir), private=True)
+        from osrank.cli.pages.identify import write_identify_page
+
+        write_identify_page(page, opened, answers, arguments.fpir, arguments.decider)
         show([*text.closing(answers, arguments.fpir), f"Wrote {page}"])
     else:
         show(text.identification_lines(answers, arguments.fpir))
@@ -170,7 +169,11 @@ def gallery(argv: Sequence[str]) -> int:
     listing, check, remove, info, tune = parsers.values()
     listing.add_argument("--json", action="store_true", help="print one object per subject")
     check.add_argument("overrides", nargs="*", help="matcher.weights=FILE, if that has moved")
-    check.add_argument("--json", action="store_true", help="print one object")
+    output = check.add_mutually_exclusive_group()
+    output.add_argument("--json", action="store_true", help="print one object")
+    output.add_argument(
+        "--html", type=Path, metavar="FILE", help="write a page with the pictures and the repairs"
+    )
     remove.add_argument("subjects", nargs="*", metavar="SUBJECT")
     remove.add_argument(
         "--image",
@@ -209,8 +212,14 @@ def _check(arguments: argparse.Namespace) -> None:
     """List suspect photos and subjects, and the share of its own photos that it recognises."""
     from osrank.cli.gallery_text import check_lines
 
-    check = open_gallery(arguments, arguments.overrides).check()
+    page, opened = _page_path(arguments), open_gallery(arguments, arguments.overrides)
+    check = opened.check()
     show([json.dumps(asdict(check))] if arguments.json else check_lines(check))
+    if page:
+        from osrank.cli.pages.check import write_check_page
+
+        write_check_page(page, opened, check)
+        show([f"Wrote {page}"])
 
 
 def _remove(arguments: argparse.Namespace) -> None:
@@ -273,6 +282,13 @@ def _faces_parser(command: Callable[..., int], epilog: str) -> argparse.Argument
         "--face", choices=("central", "largest"), help="take this one face from each photo"
     )
     return parser
+
+
+def _page_path(arguments: argparse.Namespace) -> Path | None:
+    page: Path | None = arguments.html and arguments.html.expanduser()
+    if page and page.exists() and page.suffix.lower() not in (".html", ".htm"):
+        raise OsrankError(f"--html would overwrite {page}; give it a name such as results.html")
+    return page
 
 
 def split_overrides(words: Sequence[str]) -> tuple[list[str], list[str]]:

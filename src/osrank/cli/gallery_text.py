@@ -1,15 +1,14 @@
-"""What the gallery commands print: text for a person, JSON and CSV for a program, and a page."""
+"""What the gallery commands print: text for a person, and JSON and CSV for a program."""
 
-import base64
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from decimal import Decimal
 
 from osrank.core.terminal import aligned, printable
 from osrank.deciders.calibration import TOO_FEW
 from osrank.embedding.embedder import AMBIGUOUS
-from osrank.files.images import decode_image, thumbnail
 from osrank.files.spreadsheet import csv_text
 from osrank.gallery.answers import (
     Check,
@@ -21,11 +20,14 @@ from osrank.gallery.answers import (
     SuspectSubject,
     TuningTest,
 )
+from osrank.gallery.identification import rounded_apart
 from osrank.gallery.intake import SHARED
+from osrank.gallery.session import rounded_up
 
 MAX_LISTED = 20  # names under one heading; --json has them all
 MAX_SUSPECTS = 200  # the same, for what an enrolment doubts
 MAX_RANKS = 6
+NARROW, WIDE = 0.25, 1  # margins, within which a score is just past its threshold, and far past
 LEAD = "A match is a lead, not proof. A score is a similarity, not a probability."
 CONFLICT = "another face in this photo was given the same subject, so one of them may be wrong"
 FIRST_FRAME = (
@@ -63,6 +65,8 @@ _FACE_COLUMNS = ("probe", "face", "decision", "subject", "reason", "stranger_sha
 _MORE_COLUMNS = ("conflict", "method", "fpir", "lowest_fpir")
 _BOX_COLUMNS = ("x", "y", "width", "height")
 _LAST_COLUMNS = ("extrapolated", "frames", "frames_used", "set_aside", "first_frame_only")
+_FIGURES = ("deciding_score", "threshold", "lower_threshold", "typical_stranger")
+_DECIDING_COLUMNS = (*_FIGURES, "rule", "nearest", "stranger_share_is_bound")
 _CANDIDATE_COLUMNS = ("subject", "image", "score", "rank", "other_ranks")
 
 
@@ -84,12 +88,46 @@ def evidence(answer: Identification) -> str:
     if answer.reason:
         return answer.reason
     if answer.stranger_share is None:
-        strength = f"a clear {'match' if answer.subject else 'stranger'}, at an extrapolated rate"
+        strength = "at an extrapolated rate, as the gallery is small"
+    elif answer.stranger_share_is_bound:
+        share = percent(rounded_up(answer.stranger_share) or 1)
+        strength = f"at most {share} of strangers would score this high"
     else:
         share = percent(answer.stranger_share)
         strength = f"an estimated {share} of strangers would score this high"
     condition = f"; likely condition: {answer.condition}" if answer.condition else ""
     return strength + condition + (f"; by {answer.method}" if answer.method != "adapted" else "")
+
+
+def figures(answer: Identification) -> dict[str, str]:
+    """The deciding score and its thresholds, with enough decimals to tell them apart."""
+    rounded = zip(_FIGURES, rounded_apart([getattr(answer, n) for n in _FIGURES], 3), strict=True)
+    values = {name: Decimal(repr(value)) for name, value in rounded if value is not None}
+    places = max([3, *(-int(value.as_tuple().exponent) for value in values.values())])
+    return {name: f"{value:.{places}f}" for name, value in values.items()}
+
+
+def is_narrow(answer: Identification) -> bool:
+    return answer.margin is not None and abs(answer.margin) < NARROW
+
+
+def standing(answer: Identification) -> str:
+    """Where the deciding score lies from the threshold, such as `just below`."""
+    wide = WIDE if answer.subject else WIDE - NARROW  # so that most strangers are far below
+    degree = "just " if is_narrow(answer) else "far " * (abs(answer.margin or 0) >= wide)
+    return degree + ("above" if answer.subject else "below")
+
+
+def comparison(answer: Identification) -> str:
+    """The figure that decided, beside its threshold. Empty where none did."""
+    if answer.rule is None:
+        return ""
+    shown = figures(answer)
+    said = f"deciding score {shown['deciding_score']}, {standing(answer)} the threshold of "
+    said += shown["threshold"]
+    if answer.rule == "extrapolated":
+        return f"{said}; scores from {shown['lower_threshold']} up to that are undecided"
+    return f"{said} for photos with this damage" if answer.rule == "damage" else said
 
 
 def set_aside(answer: Identification) -> list[str]:
@@ -109,10 +147,14 @@ def unread(answers: Sequence[Identification]) -> list[str]:
     return [f"{name} ({reason})" for name, reason in whole + parts]
 
 
-def closing(answers: Sequence[Identification], fpir: float) -> Iterator[str]:
+def closing(answers: Sequence[Identification], fpir: float) -> list[str]:
     tally = Counter[str](answer.decision for answer in answers)
     counts = ", ".join(f"{tally[key]:,} {words}" for key, words in HEADLINES.items() if tally[key])
-    yield f"At a false-match rate of {percent(fpir)}: {counts}."
+    return [f"At a false-match rate of {percent(fpir)}: {counts}.", *advice(answers)]
+
+
+def advice(answers: Sequence[Identification]) -> Iterator[str]:
+    """What a reader should know of the search as a whole."""
     if len(answers) > 1 and all(len(answer.frames) == 1 for answer in answers):
         yield "--together pools the frames within each PATH; put one person's photos in a folder."
     if any(frame.reason == AMBIGUOUS for answer in answers for frame in answer.frames):
@@ -139,6 +181,8 @@ def identification_lines(answers: Sequence[Identification], fpir: float) -> Iter
         named = f": {answer.subject}" if answer.subject else ""
         yield f"{answer.probe}{where}"
         yield f"  {HEADLINES[answer.decision].upper()}{named} ({evidence(answer)})"
+        if compared := comparison(answer):
+            yield f"  {answer.nearest}: {compared}"
         if answer.conflict:
             yield f"  WARNING: {CONFLICT}"
         if answer.first_frame_only:
@@ -184,6 +228,10 @@ def check_lines(check: Check, most: int | None = None) -> Iterator[str]:
         subjects = [_suspect_subject(each) for each in check.subjects if each.kind == kind]
         if photos or subjects:
             yield from _listing(heading, photos + subjects, most)
+    yield from self_test_lines(check)
+
+
+def self_test_lines(check: Check) -> Iterator[str]:
     if check.unchecked:
         yield (
             f"The gallery is large, so {counted(check.unchecked, 'subject')} went without a "
@@ -261,6 +309,9 @@ def json_lines(answers: Sequence[Identification]) -> Iterator[str]:
         fields = asdict(answer)
         for each in (fields, *fields["frames"]):
             del each["picture"]
+        for each in fields["candidates"]:
+            del each["images"]
+        del fields["photo"]
         yield json.dumps(fields, allow_nan=False)
 
 
@@ -279,29 +330,6 @@ def as_csv(answers: Sequence[Identification]) -> str:
         frames, aside = len(answer.frames), set_aside(answer)
         row += [*[None] * (len(header) - len(row)), answer.extrapolated]
         row += [frames, frames - len(aside), "; ".join(aside)] if frames else [None] * 3
-        row.append(answer.first_frame_only)
+        row += [answer.first_frame_only, *(getattr(answer, name) for name in _DECIDING_COLUMNS)]
         rows.append([printable(cell) if isinstance(cell, str) else cell for cell in row])
-    return csv_text([*header, *_LAST_COLUMNS], rows)
-
-
-def as_page(answers: Sequence[Identification], crops: Mapping[str, bytes], fpir: float) -> str:
-    """One self-contained HTML file."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    environment = Environment(
-        loader=PackageLoader("osrank.cli", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    return environment.get_template("identify.html").render(
-        answers=answers,
-        pictures={image: thumbnail(decode_image(png)) for image, png in crops.items()},
-        closing=list(closing(answers, fpir)),
-        text={"HEADLINES": HEADLINES, "CONFLICT": CONFLICT, "FIRST_FRAME": FIRST_FRAME}
-        | {each.__name__: each for each in (evidence, ranks, frames_used, percent)},
-        most_frames=MAX_LISTED,
-    )
+    return csv_text([*header, *_LAST_COLUMNS, *_DECIDING_COLUMNS], rows)

@@ -6,6 +6,7 @@ from collections.abc import Container, Sequence
 from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import cached_property
 from itertools import product
+from statistics import NormalDist
 
 import numpy as np
 import numpy.typing as npt
@@ -17,6 +18,7 @@ from osrank.deciders.contract import (
     Decisions,
     FitData,
     FittedDecider,
+    Grounds,
     Scorer,
     State,
     ThresholdRule,
@@ -41,7 +43,7 @@ from osrank.deciders.pooling import (
     gains,
 )
 from osrank.deciders.quality_gate import QualityGate
-from osrank.deciders.vetting import OBJECTIONS, Vetting
+from osrank.deciders.vetting import OBJECTIONS, POOR_MATCH, Vetting
 from osrank.search import NOBODY, BlindSearches, Enrolled, Searches
 from osrank.search.neighbours import Hits
 
@@ -189,47 +191,73 @@ class Calibrated(FittedDecider):
         """Decide at `fpir`, or else at the target that was fitted for."""
         fpir = self.fpir if fpir is None else fpir
         (hits, searched), likely = self._search(searches), self._likely(searches)
-        groups, share = self.groups[hits.subject], self._lowest_rates()[likely]
-        too_few, gain, averaged = share > fpir, gains(searches), as_average_frames(searches)
-        threshold = np.full(len(share), -np.inf)
+        floor, averaged = self._lowest_rates()[likely], as_average_frames(searches)
+        threshold, share, typical = self._calibrated(hits, likely, gains(searches), fpir)
+        # The figures that decide, which the rules below replace for some searches.
+        score, limit, lower = np.array([hits.score, threshold, np.full(len(floor), np.nan)])
+
+        doubt = np.where(floor > fpir, TOO_FEW, "").astype(object)
+        extrapolated = (floor > fpir) & self.can_extrapolate(fpir)
+        if extrapolated.any():
+            levels, subjects = self.vetting.levels, len(self.groups)
+            cosine, _ = self.vetting.mean_cosines(searches, hits.subject)
+            cosine = cosine / (1 + WIDENING * gains(searches))  # its worth in a single photo
+            stranger, match = levels.clear_limits(fpir, subjects)
+            threshold[extrapolated] = np.where(cosine >= match, -np.inf, np.inf)[extrapolated]
+            unclear = (stranger <= cosine) & (cosine < match)
+            doubt[extrapolated] = np.where(unclear, UNCLEAR, "")[extrapolated]
+            score[extrapolated], limit[extrapolated] = cosine[extrapolated], match
+            lower[extrapolated] = stranger
+            deviate = NormalDist().inv_cdf(0.5 ** (1 / subjects))  # the median of the highest
+            typical[extrapolated] = levels.impostor + deviate * levels.impostor_spread
+
+        def as_vetted(rows: Ints) -> tuple[Searches, Ints, Mask]:
+            return averaged.select(rows), hits.subject[rows], likely[rows] > 0
+
+        passing = np.flatnonzero((hits.score >= threshold) & (doubt == ""))
+        doubt[passing] = np.array(OBJECTIONS)[self.vetting.objections(*as_vetted(passing))]
+        if isinstance(searches.probes, PooledProbes):  # they may yet all resemble one subject
+            named = (hits.score >= threshold) & (doubt == "")
+            doubt[searches.probes.divided[searches.probe] & ~named] = DIVIDED
+        rejected = self.gate.rejects(averaged.probes.vectors)[searches.probe]
+        doubt[rejected] = UNRECOGNISABLE
+
+        damaged, overruled = doubt == POOR_MATCH, (doubt != "") & (doubt != UNCLEAR)
+        for figure in (score, limit, lower, typical):
+            figure[overruled] = np.nan
+        if len(poor := np.flatnonzero(damaged)):
+            score[poor], limit[poor] = self.vetting.damage_limits(*as_vetted(poor))
+        rule = np.select([damaged, extrapolated], ["damage", "extrapolated"], "calibrated")
+        conditions = self.scorer.known_conditions
+        return Decisions(
+            *self._as_published(searches, hits, np.where(doubt == "", threshold, np.nan)),
+            stranger_share=np.where(rejected | extrapolated, np.nan, np.maximum(share, floor)),
+            condition=[conditions[c] for c in likely] if len(conditions) > 1 else None,
+            method=self._methods(searched, hits.subject).tolist() if self.method_count else None,
+            doubt=list(map(str, doubt)),
+            extrapolated=extrapolated,
+            grounds=Grounds(hits.subject, rule, score, limit, lower, typical, share <= floor),
+        )
+
+    def _calibrated(
+        self, hits: Hits, likely: Ints, gain: Floats, fpir: float
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each search's threshold, the share of strangers who score as high, and their median."""
+        threshold, typical = np.full(len(likely), -np.inf), np.full(len(likely), np.nan)
+        share, groups = np.zeros(len(likely)), self.groups[hits.subject]
         # A subject's threshold goes by all their images, or one that is set aside would add a
         # method, and so cost everyone a share of the false matches.
-        usual, conditions = self._methods(self.gallery, hits.subject), self.scorer.known_conditions
+        usual = self._methods(self.gallery, hits.subject)
         for condition, group, method in set(zip(likely, groups, usual, strict=True)):
             here = (likely == condition) & (groups == group) & (usual == method)
             for strangers in self._strangers(condition, group, method):
                 limits, shares = self._judged(strangers, fpir, hits.score[here], gain[here])
                 threshold[here] = np.maximum(threshold[here], limits)
                 share[here] = np.maximum(share[here], shares)
-
-        doubt = np.where(too_few, TOO_FEW, "").astype(object)
-        extrapolated = too_few & self.can_extrapolate(fpir)
-        if extrapolated.any():
-            cosine, _ = self.vetting.mean_cosines(searches, hits.subject)
-            cosine = cosine / (1 + WIDENING * gain)  # what it is worth in a single photo
-            stranger, match = self.vetting.levels.clear_limits(fpir, len(self.groups))
-            threshold[extrapolated] = np.where(cosine >= match, -np.inf, np.inf)[extrapolated]
-            unclear = (stranger <= cosine) & (cosine < match)
-            doubt[extrapolated] = np.where(unclear, UNCLEAR, "")[extrapolated]
-
-        passing = np.flatnonzero((hits.score >= threshold) & (doubt == ""))
-        objections = self.vetting.objections(
-            averaged.select(passing), hits.subject[passing], likely[passing] > 0
-        )
-        doubt[passing] = np.array(OBJECTIONS)[objections]
-        if isinstance(searches.probes, PooledProbes):  # they may yet all resemble one subject
-            named = (hits.score >= threshold) & (doubt == "")
-            doubt[searches.probes.divided[searches.probe] & ~named] = DIVIDED
-        rejected = self.gate.rejects(averaged.probes.vectors)[searches.probe]
-        doubt[rejected] = UNRECOGNISABLE
-        return Decisions(
-            *self._as_published(searches, hits, np.where(doubt == "", threshold, np.nan)),
-            stranger_share=np.where(rejected | extrapolated, np.nan, share),
-            condition=[conditions[c] for c in likely] if len(conditions) > 1 else None,
-            method=self._methods(searched, hits.subject).tolist() if self.method_count else None,
-            doubt=list(map(str, doubt)),
-            extrapolated=extrapolated,
-        )
+                if isinstance(strangers, StrangerScores):  # log odds have a ceiling, and no scale
+                    median = strangers.scores[len(strangers.scores) // 2]
+                    typical[here] = np.fmax(typical[here], median)
+        return threshold, share, typical
 
     def thresholds(self) -> dict[tuple[str, str, str], float]:
         """NaN where too few faces measure the target, even if clear cases are still decided."""

@@ -69,6 +69,22 @@ class FitData:
 
 
 @dataclass(frozen=True, eq=False)
+class Grounds:
+    """The comparison that settled each search: it is accepted just if `score >= threshold`.
+
+    The figures are NaN where none did, as when a doubt about the subject overrules any score.
+    """
+
+    subject: Ints  # whom the score is for
+    rule: npt.NDArray[np.str_]  # calibrated, extrapolated or damage
+    score: Floats
+    threshold: Floats
+    lower_threshold: Floats  # an extrapolated rule leaves scores from here up undecided
+    typical_stranger: Floats  # the median score of strangers, which gives the others a scale
+    share_is_bound: Mask  # `stranger_share` is the lowest that can be measured
+
+
+@dataclass(frozen=True, eq=False)
 class Decisions:
     hits: Hits
     threshold: Floats  # of each search; NaN where the decider cannot know
@@ -78,6 +94,7 @@ class Decisions:
     method: Sequence[str] | None = None  # what gave the score; None unless the scorer has several
     doubt: Sequence[str] | None = None  # why the threshold is NaN; empty where it is not
     extrapolated: Mask | None = None  # too few faces measure the target, so a rule of thumb decided
+    grounds: Grounds | None = None  # `hits` and `threshold` keep to the scale of an error curve
 
     @property
     def accepted(self) -> Mask:

@@ -1,11 +1,29 @@
 """What a gallery answers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from osrank.core.records import Drop
 
 Decision = Literal["in_gallery", "not_in_gallery", "undecided", "no_face", "unreadable"]
+
+
+@dataclass(frozen=True)
+class EnrolledImage:
+    name: str
+    image_id: str  # for `Gallery.crops`
+    score: float | None = None  # the cosine with a probe
+    set_aside: bool = False  # the check doubts it, so it took no part in the decision
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A probe's whole photo, made small enough for a page."""
+
+    jpeg: bytes = field(repr=False)
+    width: int  # of the original, in whose pixels the boxes are
+    height: int
 
 
 @dataclass(frozen=True)
@@ -18,6 +36,7 @@ class Candidate:
     rank: int  # of that image among all the gallery's, from 1
     other_ranks: tuple[int, ...]  # of the subject's other images
     image_id: str  # for `Gallery.crops`
+    images: tuple[EnrolledImage, ...] = field(default=(), repr=False)  # with `pictures`; best first
 
 
 @dataclass(frozen=True)
@@ -53,6 +72,37 @@ class Identification:
     extrapolated: bool = False  # the gallery is too small to measure `fpir`, so it is an estimate
     frames: tuple[Frame, ...] = ()  # of a set that was searched together
     first_frame_only: bool = False  # the file has further frames, which were not read
+    # The subject is named just if `deciding_score >= threshold`. None where no score decided.
+    deciding_score: float | None = None
+    threshold: float | None = None
+    lower_threshold: float | None = None  # if extrapolated, scores from here up are not rejected
+    typical_stranger: float | None = None  # the median deciding score of strangers
+    rule: Literal["calibrated", "extrapolated", "damage"] | None = None  # that set the threshold
+    nearest: str | None = None  # the decider's first choice, whom the deciding score is for
+    stranger_share_is_bound: bool = False  # it is the lowest that the gallery can measure
+    photo: Photo | None = field(default=None, repr=False)  # with `pictures`
+
+    @property
+    def margin(self) -> float | None:
+        """How far the score is past the threshold, where a typical stranger has -1."""
+        return None if self.deciding_score is None else self.scaled(self.deciding_score)
+
+    def scaled(self, score: float) -> float | None:
+        """Any score on the scale of `margin`."""
+        threshold, typical = self.threshold, self.typical_stranger
+        if threshold is None or typical is None or threshold <= typical:
+            return None
+        return (score - threshold) / (threshold - typical)
+
+
+class Answers(list[Identification]):
+    """A search's answers, and the files that it passed over."""
+
+    def __init__(
+        self, answers: Iterable[Identification] = (), skipped: Iterable[Drop] = ()
+    ) -> None:
+        super().__init__(answers)
+        self.skipped = tuple(skipped)
 
 
 @dataclass(frozen=True)
@@ -72,6 +122,7 @@ class SuspectSubject:
     subject: str
     other: str | None = None  # the second of two names
     similarity: float | None = None  # the mean cosine between the two names' images
+    people: tuple[tuple[str, ...], ...] = ()  # of several people, the image ids of each
 
 
 @dataclass(frozen=True)

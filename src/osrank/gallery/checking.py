@@ -14,6 +14,7 @@ from osrank.deciders import Calibrated
 from osrank.deciders.calibration import lowest_rate
 from osrank.deciders.distortions import LISTED
 from osrank.deciders.image_quality import POOR
+from osrank.deciders.label_audit import people_in
 from osrank.deciders.similarity_levels import SimilarityLevels
 from osrank.deciders.vetting import Vetting
 from osrank.gallery.answers import Check, Enrolment, Info, Lookalikes, SuspectPhoto, SuspectSubject
@@ -96,7 +97,7 @@ def _report(
 ) -> Check:
     return Check(
         photos=tuple(_photos(session.snapshot, vetting)),
-        subjects=tuple(_subjects(session.snapshot.subjects, vetting)),
+        subjects=tuple(_subjects(session.snapshot, vetting)),
         tested=tested,
         recognised=recognised,
         unchecked=int(np.count_nonzero(~vetting.checked)),
@@ -117,13 +118,17 @@ def _photos(snapshot: Snapshot, vetting: Vetting) -> Iterator[SuspectPhoto]:
             yield SuspectPhoto("not_a_stranger", record.image, record.digest, None, names[shown])
 
 
-def _subjects(names: list[str], vetting: Vetting) -> Iterator[SuspectSubject]:
-    labels = vetting.labels
+def _subjects(snapshot: Snapshot, vetting: Vetting) -> Iterator[SuspectSubject]:
+    names, labels = snapshot.subjects, vetting.labels
     for pair in np.argsort(-labels.alias_scores, kind="stable"):
         one, other = (names[subject] for subject in labels.aliases[pair])
         yield SuspectSubject("two_names", one, other, round(float(labels.alias_scores[pair]), 4))
     for subject in labels.mixed.tolist():
-        yield SuspectSubject("several_people", names[subject])
+        images = snapshot.enrolled.images_of(subject)
+        person = people_in(snapshot.enrolled.vectors[images], vetting.levels)
+        ids = np.array([record.digest for record in snapshot.records[images]])
+        people = (tuple(ids[person == each].tolist()) for each, _ in Counter(person).most_common())
+        yield SuspectSubject("several_people", names[subject], people=tuple(people))
     poor = (vetting.damage > POOR) | (vetting.distortions.suspicion > LISTED)
     for subject in np.flatnonzero(poor).tolist():
         readable = np.isfinite(vetting.damage[subject])
@@ -155,7 +160,7 @@ def report_enrolment(session: GallerySession, intake: Intake, gained: Counter[st
     )
 
 
-def describe(session: GallerySession, verify: bool) -> Info:
+def describe(session: GallerySession, verify: bool, measure: bool) -> Info:
     snapshot, manifest, recipe = session.snapshot, session.manifest, session.manifest.recipe
     if verify:
         for blob in manifest.blobs():
@@ -168,7 +173,7 @@ def describe(session: GallerySession, verify: bool) -> Info:
         crops=sum(record.crop_size > 0 for record in snapshot.records),
         strangers=len(snapshot.strangers),
         groups=dict(sorted(Counter(snapshot.groups.values()).items())),
-        lowest_fpir=_lowest_rate(session),
+        lowest_fpir=_lowest_rate(session) if measure else None,
         matcher=matcher_label(recipe, session.requested.options),
         weights=weights and str(weights),
         weights_sha256=recipe.weights_sha256 or None,

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -18,7 +19,9 @@ from osrank.embedding import FacePolicy
 from osrank.files.atomic import write_atomically
 from osrank.gallery import changes
 from osrank.gallery.answers import (
+    Answers,
     Check,
+    EnrolledImage,
     Enrolment,
     Identification,
     Info,
@@ -28,7 +31,7 @@ from osrank.gallery.answers import (
 )
 from osrank.gallery.checking import check_gallery, describe, find_fault, report_enrolment
 from osrank.gallery.frame_sets import FrameSet
-from osrank.gallery.identification import Search, suggest_distilling
+from osrank.gallery.identification import Search, skipped_in, suggest_distilling
 from osrank.gallery.intake import Input, Intake, read_labelled, read_unlabelled, subject_name
 from osrank.gallery.models import RequestedModels, check_sources, missing_files, new_spec
 from osrank.gallery.session import GallerySession, RememberedDeciders
@@ -110,11 +113,13 @@ class Gallery:
         strangers: Sequence[Input] = (),
         face: FaceChoice = None,
         together: bool = False,
-    ) -> list[Identification]:
+        pictures: bool = False,
+    ) -> Answers:
         """One answer for each face, wrongly accepting about `fpir` of strangers at most.
 
         The `decider` is `adapted`, unless the gallery remembers another. With `together`, each
         probe is frames of one person, such as a folder, an animation or a list, and has one answer.
+        With `pictures`, an answer has its whole `photo`, and each candidate all their `images`.
         """
         fpir, policy = float(fpir), _policy(face, "dominant" if together else "every")
         if not 0 < fpir < 1 or top < 1:
@@ -134,13 +139,14 @@ class Gallery:
                 fitted = session.decider(name, fpir)
             if not isinstance(fitted, str):
                 fitted = find_fault(session, fitted.vetting.levels) or fitted
-            search = Search(session, fitted, name, fpir, top)
+            search = Search(session, fitted, name, fpir, top, pictures)
             return search.of_sets(sets, policy) if together else search.of(asked, policy)
 
         answers = self._reading(answer)
         assert self._session is not None
         suggest_distilling(self._session, answers)
-        return answers
+        read = [each.datasets for each in sets] if together else [[each] for each in asked]
+        return Answers(answers, chain.from_iterable(map(skipped_in, probes, read)))
 
     def check(self) -> Check:
         """Suspect photos and subjects, and the share of its own photos that it recognises."""
@@ -207,14 +213,25 @@ class Gallery:
         snapshot = self._reading(lambda session: session.snapshot)
         return [Subject(name, n, snapshot.groups.get(name)) for name, n in snapshot.sizes.items()]
 
+    def images(self, subjects: Iterable[str]) -> dict[str, list[EnrolledImage]]:
+        """Those of each of these subjects."""
+        found = {name: list[EnrolledImage]() for name in subjects}
+        for record in self._reading(lambda session: session.snapshot.records):
+            if record.subject in found:
+                found[record.subject].append(EnrolledImage(record.image, record.digest))
+        return found
+
     def crops(self, image_ids: Iterable[str]) -> dict[str, bytes]:
         """The aligned PNG of each `Candidate.image_id` that has one."""
         wanted = set(image_ids)
         return self._reading(lambda session: session.snapshot.crops(wanted))
 
-    def info(self, *, verify: bool = False) -> Info:
-        """With `verify`, every file is first read and checked against its checksum."""
-        return self._reading(lambda session: describe(session, verify))
+    def info(self, *, verify: bool = False, measure: bool = True) -> Info:
+        """With `verify`, every file is first read and checked against its checksum.
+
+        Without `measure` there is no `lowest_fpir`, which is slow to find in a large gallery.
+        """
+        return self._reading(lambda session: describe(session, verify, measure))
 
     @property
     def recipe(self) -> EmbedderSpec | None:

@@ -1,25 +1,31 @@
 """From probes to answers."""
 
 import logging
+import math
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 
-from osrank.core.arrays import Ints, Pixels, Vectors, lengths_of, unit
+from osrank.core.arrays import Ints, Mask, Pixels, Vectors, lengths_of, unit
 from osrank.core.errors import OsrankError, UnusableImageError
 from osrank.core.hardware import batches, in_threads
 from osrank.core.records import ORIGINAL, Dataset, Drop, Sample
 from osrank.core.terminal import progress
 from osrank.deciders import Calibrated, Decisions, PooledProbes, Pooling
+from osrank.deciders.contract import Grounds
 from osrank.embedding import Embedder, FacePolicy
 from osrank.embedding.embedder import NoFaceError
 from osrank.files.discovery import BROKEN_LINK, UNREADABLE_FOLDER
 from osrank.files.frames import has_several_frames
-from osrank.files.images import BytesImage, thumbnail
-from osrank.gallery.answers import Candidate, Decision, Frame, Identification
+from osrank.files.images import BytesImage, decode_image, thumbnail
+from osrank.files.names import as_key
+from osrank.gallery.answers import Candidate, Decision, EnrolledImage, Frame, Identification, Photo
 from osrank.gallery.frame_sets import FrameSet
 from osrank.gallery.intake import PHOTOS_AT_ONCE, TINY, is_tiny, log_drops
 from osrank.gallery.session import GallerySession, rounded_up
@@ -30,6 +36,9 @@ log = logging.getLogger(__name__)
 
 FEWEST_DEGRADED = 5  # probes, and a quarter of all, before tuning is suggested
 NOT_READ = (UNREADABLE_FOLDER, BROKEN_LINK)  # of all that a search of a folder passes over
+# A photo for a page is shrunk until its smallest face is this wide, within limits on its longer
+# side. The upper limit is halved where there are many photos.
+SHOWN_FACE, SHOWN_SIDES, MANY_PHOTOS = 96, (400, 1400), 100
 SOMEONE_ELSE = "it seems to show someone else"
 TOO_DAMAGED = "the face is too damaged for the matcher"
 # The decision for a set with no usable frame: the first that any of its frames gives.
@@ -49,6 +58,7 @@ class Search:
     method: str
     fpir: float
     top: int
+    pictures: bool = False
 
     def of(self, datasets: Sequence[Dataset], face: FacePolicy) -> list[Identification]:
         if self.session.manifest.recipe.align:
@@ -102,10 +112,11 @@ class Search:
         return answers
 
     def _of_photos(self, samples: Sequence[Sample], face: FacePolicy) -> Iterator[Identification]:
+        longest = self.pictures * SHOWN_SIDES[1] // (2 if len(samples) > MANY_PHOTOS else 1)
         embedder = self._embedder(samples)
         with progress("Identifying", len(samples), "photo") as bar:
             for some in batches(samples, PHOTOS_AT_ONCE):
-                seen = list(in_threads(lambda sample: _crop_faces(sample, embedder, face), some))
+                seen = list(in_threads(partial(_crop_faces, embedder, face, longest), some))
                 asked = [each for found, crops in seen if crops for each in found]
                 crops = [crop for _, crops in seen for crop in crops]
                 answers = iter(self._answer(asked, embedder.embed_clean(crops)))
@@ -138,29 +149,38 @@ class Search:
         searches = Searches(probes, np.arange(len(asked)), np.zeros(len(asked), bool))
         made, supported = self.decider.decide(searches, self.fpir), self.decider.lowest_fpir
         lowest = rounded_up(supported) if supported > self.fpir else None
+        assert made.grounds is not None
         answers = [
             self._decided(replace(each, fpir=self.fpir, lowest_fpir=lowest), made, index)
             for index, each in enumerate(asked)
         ]
-        return self._listed(answers, probes.vectors, made.hits.subject)
+        return self._listed(answers, probes.vectors, made.grounds.subject)
 
     def _decided(self, asked: Identification, made: Decisions, index: int) -> Identification:
         assert made.doubt is not None
         assert made.stranger_share is not None
         assert made.extrapolated is not None
+        assert made.grounds is not None
         answer = replace(
             asked,
+            nearest=self.session.snapshot.subjects[made.grounds.subject[index]],
             method=made.method[index] if made.method is not None else self.method,
             condition=made.condition[index] if made.condition is not None else None,
             extrapolated=bool(made.extrapolated[index]),
         )
-        if asked.reason or np.isnan(made.threshold[index]):
-            return replace(answer, reason=asked.reason or made.doubt[index])
+        if asked.reason:
+            return answer
+        answer = _with_figures(answer, made.grounds, index)
+        if np.isnan(made.threshold[index]):
+            return replace(answer, reason=made.doubt[index])
         if not answer.extrapolated:
-            answer = replace(answer, stranger_share=float(f"{made.stranger_share[index]:.3g}"))
+            answer = replace(
+                answer,
+                stranger_share=float(f"{made.stranger_share[index]:.3g}"),
+                stranger_share_is_bound=bool(made.grounds.share_is_bound[index]),
+            )
         if made.hits.score[index] >= made.threshold[index]:
-            subject = self.session.snapshot.subjects[made.hits.subject[index]]
-            return replace(answer, decision="in_gallery", subject=subject)
+            return replace(answer, decision="in_gallery", subject=answer.nearest)
         return replace(answer, decision="not_in_gallery")
 
     def _listed(
@@ -168,32 +188,80 @@ class Search:
     ) -> list[Identification]:
         """Candidates go by score, except that a subject who was named comes first."""
         lists = list_candidates(vectors, self.session.snapshot.enrolled, self.top, chosen)
+        found = ([self._candidate(each, v) for each in lists[n]] for n, v in enumerate(vectors))
         return [
-            replace(answer, candidates=_named_first(map(self._candidate, listed), answer.subject))
-            for answer, listed in zip(answers, lists, strict=True)
+            replace(answer, candidates=first_of(candidates, answer.subject))
+            for answer, candidates in zip(answers, found, strict=True)
         ]
 
-    def _candidate(self, listed: Listed) -> Candidate:
+    def _candidate(self, listed: Listed, probe: Vectors) -> Candidate:
         record = self.session.snapshot.records[listed.image]
         rank, *others = listed.ranks
-        score = round(listed.score, 4)
-        return Candidate(record.subject, record.image, score, rank, tuple(others), record.digest)
+        fields = record.subject, record.image, round(listed.score, 4), rank, tuple(others)
+        images = self._images(listed.subject, probe) if self.pictures else ()
+        return Candidate(*fields, record.digest, images)
+
+    def _images(self, subject: int, probe: Vectors) -> tuple[EnrolledImage, ...]:
+        snapshot = self.session.snapshot
+        rows = snapshot.enrolled.images_of(subject)
+        scores = (snapshot.enrolled.vectors[rows] @ probe).tolist()
+        found = zip(snapshot.records[rows], scores, self._set_aside[rows].tolist(), strict=True)
+        return tuple(
+            EnrolledImage(record.image, record.digest, round(score, 4), aside)
+            for record, score, aside in sorted(found, key=lambda each: -each[1])
+        )
+
+    @cached_property
+    def _set_aside(self) -> Mask:
+        aside = np.zeros(len(self.session.snapshot.records), bool)
+        if not isinstance(self.decider, str):
+            aside[self.decider.vetting.set_aside] = True
+        return aside
+
+
+def _with_figures(answer: Identification, grounds: Grounds, index: int) -> Identification:
+    figures = grounds.score, grounds.threshold, grounds.lower_threshold, grounds.typical_stranger
+    score, threshold, lower, typical = rounded_apart([float(each[index]) for each in figures])
+    if score is None or threshold is None:
+        return answer
+    return replace(
+        answer,
+        deciding_score=score,
+        threshold=threshold,
+        rule=grounds.rule[index].item(),
+        lower_threshold=lower,
+        typical_stranger=typical,
+    )
+
+
+def rounded_apart(figures: Sequence[float | None], fewest: int = 4) -> list[float | None]:
+    """With enough decimals that unequal figures stay unequal. One that is not finite is None."""
+    exact = [each if each is not None and math.isfinite(each) else None for each in figures]
+    rounded = ([each and round(each, places) for each in exact] for places in count(fewest))
+    return next(each for each in rounded if len(set(each)) == len(set(exact)))
 
 
 def _crop_faces(
-    sample: Sample, embedder: Embedder, policy: FacePolicy
+    embedder: Embedder, policy: FacePolicy, longest: int, sample: Sample
 ) -> tuple[list[Identification], list[Pixels]]:
-    """An open answer and a crop for each face; or a final answer, and no crop."""
+    """An open answer and a crop for each face; or a final answer, and no crop.
+
+    Unless `longest` is 0, the answers have the photo, with no side longer than that.
+    """
     assert sample.image is not None
     asked = Identification(sample.key, "undecided")
     try:
         photo = sample.image.read()
         asked = replace(asked, first_frame_only=has_several_frames(photo))
-        (_, faces, _), crops = embedder.crops(replace(sample, image=BytesImage(photo)), policy)
+        (whole, faces, _), crops = embedder.crops(replace(sample, image=BytesImage(photo)), policy)
     except NoFaceError as error:
-        return [replace(asked, decision="no_face", reason=error.reason)], []
+        shown = _photo(decode_image(photo), longest) if longest else None
+        return [replace(asked, decision="no_face", reason=error.reason, photo=shown)], []
     except UnusableImageError as error:
         return [replace(asked, decision="unreadable", reason=error.reason)], []
+    if longest:
+        needed = max(whole.shape) * SHOWN_FACE / max(1, min(face.size for face in faces))
+        asked = replace(asked, photo=_photo(whole, min(longest, max(needed, SHOWN_SIDES[0]))))
     found = [
         replace(
             asked,
@@ -205,6 +273,27 @@ def _crop_faces(
         for number, (face, crop) in enumerate(zip(faces, crops, strict=True), start=1)
     ]
     return found, crops
+
+
+def _photo(pixels: Pixels, longest: float) -> Photo:
+    return Photo(thumbnail(shrunk(pixels, longest)), pixels.shape[1], pixels.shape[0])
+
+
+def shrunk(pixels: Pixels, longest: float) -> Pixels:
+    """So that no side is longer than this."""
+    import cv2
+
+    height, width = pixels.shape[:2]
+    scale = min(1, longest / max(height, width))
+    size = max(1, round(scale * width)), max(1, round(scale * height))
+    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+
+
+def skipped_in(probe: object, datasets: Sequence[Dataset]) -> Iterator[Drop]:
+    """What was passed over without an answer. A folder's files are named as its photos are."""
+    folder = isinstance(probe, str | os.PathLike) and Path(probe).is_dir() and Path(probe)
+    for drop in (drop for each in datasets for drop in each.drops if drop.reason not in NOT_READ):
+        yield replace(drop, name=as_key(str(folder / drop.name))) if folder else drop
 
 
 def _unread(datasets: Sequence[Dataset]) -> list[Drop]:
@@ -222,7 +311,8 @@ def _weighed(frame: Frame, probes: PooledProbes, row: int) -> Frame:
     return replace(frame, weight=float(f"{probes.weight[row]:.3g}"))
 
 
-def _named_first(candidates: Iterable[Candidate], subject: str | None) -> tuple[Candidate, ...]:
+def first_of(candidates: Iterable[Candidate], subject: str | None) -> tuple[Candidate, ...]:
+    """With this subject at the front."""
     return tuple(sorted(candidates, key=lambda each: each.subject != subject))
 
 
