@@ -77,6 +77,16 @@ def test_a_real_condition_goes_by_its_name_and_groups_share_a_threshold(faces, t
     assert "Missed at rank 50" in page
 
 
+def test_a_sweep_over_protocols_prints_each_by_its_own_metric(faces, tmp_path):
+    done = run_ok("-m", *faces, "protocol=inout,openset", "decider=max_score", cwd=tmp_path)
+    lines = [line.split() for line in done.stdout.strip().splitlines()]
+    assert [line[0] for line in lines[:6:3]] == ["accuracy", "fnir_at_fpir_0.01"]
+    assert [(line[0], float(line[-1]) > 0) for line in lines[2:6:3]] == [
+        ("inout", True),
+        ("openset", True),
+    ]
+
+
 def test_a_condition_that_neither_a_file_nor_the_data_has_stops_the_sweep(faces, tmp_path):
     done = in_process("run", "-m", *faces, "condition=original,profil", cwd=tmp_path)
     assert_refused(done, "no condition=profil in dataset=embeddings", "original, profile")

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import subprocess
-import sys
+import venv
 
 import numpy as np
 import pytest
@@ -122,8 +122,9 @@ print(json.dumps({
 @pytest.mark.slow
 def test_bobs_own_reader_and_metrics_agree(from_vectors, vendor, tmp_path):
     """bob needs NumPy 1, so it gets an environment of its own."""
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "bob"], check=True)
-    python = next((tmp_path / "bob").glob("*/python*"))
+    builder = venv.EnvBuilder(with_pip=True)
+    builder.create(tmp_path / "bob")
+    python = builder.ensure_directories(tmp_path / "bob").env_exec_cmd
     install = [python, "-m", "pip", "install", "-q", "--no-compile", "bob.bio.base==8.1.1"]
     subprocess.run(install, check=True)
     cases = (from_vectors, "fusion_tuned", ["--fused"]), (vendor[0], "max_score_tuned", [])

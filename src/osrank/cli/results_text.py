@@ -21,7 +21,10 @@ def show_results(sweep: Sweep, out: Path, tracking_uri: str) -> None:
         lines.append("SIMULATED data: these figures say nothing about real faces.")
     if sweep.unfinished:
         lines.append(f"PARTIAL: {len(sweep.results)} of {len(sweep.plan.cells)} cells finished.")
-    lines += _table(sweep) + _undecided(sweep.results)
+    for labelled in dict.fromkeys(result.traits.labelled for result in sweep.results):
+        own = [result for result in sweep.results if result.traits.labelled == labelled]
+        lines += _table(sweep, own, "accuracy" if labelled else "fnir_at_fpir_0.01")
+    lines += _undecided(sweep.results)
     dropped = Counter[str]()
     for result in sweep.results:
         dropped |= Counter(result.dropped)
@@ -36,11 +39,12 @@ def show_results(sweep: Sweep, out: Path, tracking_uri: str) -> None:
     show(["", *lines])
 
 
-def _table(sweep: Sweep) -> list[str]:
+def _table(sweep: Sweep, results: Sequence[CellResult], metric: str) -> list[str]:
     """Deciders across, and down whatever was swept; seeds are averaged."""
-    results = sweep.results
     keys = [
-        name for name in LABELS if len({r.labels[name] for r in results}) > 1 and name != "seed"
+        name
+        for name in LABELS
+        if len({r.labels[name] for r in sweep.results}) > 1 and name != "seed"
     ]
     keys += varied_settings(sweep.plan.cells)
     rows: defaultdict[tuple[str, ...], list[CellResult]] = defaultdict(list)
@@ -51,12 +55,10 @@ def _table(sweep: Sweep) -> list[str]:
     seeds = len({result.labels["seed"] for result in results})
     unit = f"%, mean of {seeds} seeds" if seeds > 1 else "%"
 
-    if len(rows) == 1:
+    if len(rows) == 1 and len(results) == len(sweep.results):
         metrics = ("accuracy", "fpir", "fnir", "auroc", "fnir_at_fpir_0.01")
         body = [[name, *(_mean(results, name, metric) for metric in metrics)] for name in deciders]
         return aligned([[f"decider ({unit})", *metrics], *body], labels=1)
-    labelled = all(result.traits.labelled for result in results)
-    metric = "accuracy" if labelled else "fnir_at_fpir_0.01"
     body = [[*key, *(_mean(own, name, metric) for name in deciders)] for key, own in rows.items()]
     table = aligned([[*keys, *deciders], *body[:MAX_ROWS]], labels=len(keys))
     more = [f"... and {len(body) - MAX_ROWS} more rows"] if len(body) > MAX_ROWS else []
