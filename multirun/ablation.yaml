@@ -7,5 +7,5 @@ grids:
   - mlp.dropout: 0.1,0,0.3,0.5
   - mlp.permute: false
   - mlp.features: log
-  - mlp.steps: 1000,4000,16000
+  - mlp.steps: 1000,4000
   - protocol.split: row
