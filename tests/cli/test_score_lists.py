@@ -125,7 +125,8 @@ def test_bobs_own_reader_and_metrics_agree(from_vectors, vendor, tmp_path):
     builder = venv.EnvBuilder(with_pip=True)
     builder.create(tmp_path / "bob")
     python = builder.ensure_directories(tmp_path / "bob").env_exec_cmd
-    install = [python, "-m", "pip", "install", "-q", "--no-compile", "bob.bio.base==8.1.1"]
+    wanted = ["bob.bio.base==8.1.1", "scikit-learn<1.6"]  # bob's dask-ml fails on later ones
+    install = [python, "-m", "pip", "install", "-q", "--no-compile", *wanted]
     subprocess.run(install, check=True)
     cases = (from_vectors, "fusion_tuned", ["--fused"]), (vendor[0], "max_score_tuned", [])
     for folder, decider, options in cases:
