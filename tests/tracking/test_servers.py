@@ -1,9 +1,14 @@
 """Sweeps against real servers: MLflow's UI, PostgreSQL and Slurm."""
 
 import os
+import re
 import signal
 import subprocess
+import sys
 import time
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
@@ -157,3 +162,21 @@ def test_slurm_requeues_a_preempted_job_and_a_lost_one_costs_only_its_cell(tmp_p
     assert [row["seed"] for row in read_csv(tmp_path / "study/results.csv")] == ["1"]
     assert (tmp_path / "study/report.html").exists()
     assert statuses == ["FINISHED", "KILLED", "KILLED", "KILLED"]
+
+
+@pytest.mark.slow
+def test_the_documented_server_takes_its_host_name(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/mlflow.md").read_text("utf-8").replace("\\\n", "")
+    port, line = free_port(), re.search("^mlflow server .*", page, re.M)[0]
+    line = line.replace("0.0.0.0", "127.0.0.1").replace("5000", str(port)).replace("HOST", "head")
+    light = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    command = [sys.executable, "-m", *line.split(), "--workers", 1]
+
+    def status(host):
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            path = "/api/2.0/mlflow/experiments/get?experiment_id=0"
+            connection.request("GET", path, headers={"Host": f"{host}:{port}"})
+            return connection.getresponse().status
+
+    with serving(command, lambda: listening(port), env=light, cwd=tmp_path):
+        assert (status("head"), status("other")) == (200, 403)
