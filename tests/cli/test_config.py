@@ -54,6 +54,7 @@ def test_python_callers_get_the_defaults_of_the_command_line():
         ("dataset=folders", "dataset.root must be set"),
         ("seed=1,2", "-m"),
         ("seed", "KEY=VALUE"),
+        ("multirun=evidence", "paths.lfw_gender must be set; add paths.lfw_gender=..."),
         ("multirun=nope", "rank_dim"),
         ("tracking.uri=file:///tmp/mlruns", "tracking.uri"),
     ],

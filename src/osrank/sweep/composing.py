@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import InterpolationToMissingValueError
 
 from osrank.core.errors import OsrankError
 from osrank.core.options import BUILT_IN, Config, Options, flattened
@@ -105,7 +106,10 @@ def as_values(config: DictConfig, options: Options) -> Config:
                 f"{group} takes one option; chain conditions as in condition=blur+jpeg"
             )
     own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    values: Any = OmegaConf.to_container(own, resolve=True)
+    try:
+        values: Any = OmegaConf.to_container(own, resolve=True)
+    except InterpolationToMissingValueError as error:  # such as ${paths.cfp}
+        raise _must_be_set(str(error).partition("\n")[0].rpartition(" ")[2]) from None
     del values["paths"]
     for group in PART_GROUPS:
         if "_target_" not in values[group]:  # it builds on the option that its `kind` names
@@ -149,4 +153,8 @@ def general_settings(values: Config) -> "GeneralSettings":
 
 def require_set(values: Config) -> None:
     if missing := sorted(key for key, value in flattened(values).items() if value == "???"):
-        raise OsrankError(f"{missing[0]} must be set; add {missing[0]}=... to the command")
+        raise _must_be_set(missing[0])
+
+
+def _must_be_set(key: str) -> OsrankError:
+    return OsrankError(f"{key} must be set; add {key}=... to the command")
