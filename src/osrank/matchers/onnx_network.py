@@ -64,9 +64,9 @@ def _cast(a: Attributes, x: Tensor) -> Tensor:
 
 
 def _gemm(a: Attributes, x: Tensor, y: Tensor, bias: Tensor | None = None) -> Tensor:
-    product: Tensor = (x.T if a.get("transA") else x) @ (y.T if a.get("transB") else y)
-    product = a.get("alpha", 1) * product
-    return product if bias is None else product.add(bias, alpha=a.get("beta", 1))
+    x, y = x.T if a.get("transA") else x, y.T if a.get("transB") else y
+    added = x.new_zeros(()) if bias is None else bias
+    return torch.addmm(added, x, y, beta=a.get("beta", 1), alpha=a.get("alpha", 1))
 
 
 def _plain(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
