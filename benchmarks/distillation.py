@@ -4,7 +4,7 @@
 
 The gallery holds the photos that `open_set.csv` enrols. Each KEY is a setting of `finetune=distil`.
 With `--others`, the student learns from every second photo in lfw/others, which are then no
-strangers, and serves each size. Rates are per cent, at an FPIR of 1%.
+strangers. Rates are per cent, at an FPIR of 1%.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -39,6 +40,8 @@ MATCHERS = {
     "ms1m": MATCHER,
     "sface": Sface(weights=SHARED / "models/face_recognition_sface_2021dec.onnx"),
 }
+Pair = tuple[GallerySession, GallerySession]  # a gallery without and with the student
+
 RESAMPLES = 300
 # CFP's subjects whom both matchers take for people in LFW, with cosines of 0.6 and more.
 ALSO_IN_LFW = {"091", "168", "171", "213", "218", "219", "229", "233"}
@@ -109,7 +112,7 @@ class Embedded:
     after: Vectors
 
 
-def embed(samples: Sequence[Sample], name: str, sessions: Sequence[GallerySession]) -> Embedded:
+def embed(samples: Sequence[Sample], name: str, pair: Pair) -> Embedded:
     found = [
         each
         for each, crop in zip(samples, in_threads(crop_of, samples), strict=True)
@@ -117,28 +120,38 @@ def embed(samples: Sequence[Sample], name: str, sessions: Sequence[GallerySessio
     ]
     damage: Callable[[Pixels, int], Pixels] = UNFORESEEN.get(name) or condition_named(name).apply
     crops = [damage(crop_of(each), seed) for seed, each in enumerate(found)]
-    return Embedded(found, *(session.embedder.embed_clean(crops) for session in sessions))
+    return Embedded(found, *(session.embedder.embed_clean(crops) for session in pair))
 
 
-def report(label: str, probes: Embedded, sessions: Sequence[GallerySession], decider: str) -> None:
-    """FNIR with its 95% interval over subjects, and the rates at the gallery's own threshold."""
-    number = {name: index for index, name in enumerate(sessions[0].snapshot.subjects)}
+def report(label: str, probes: Embedded, pair: Pair, decider: str = "adapted") -> None:
+    """FNIR with its 95% interval over subjects, and the rates at the gallery's own threshold.
+
+    If every probe is enrolled, each also searches with its subject left out, as a stranger.
+    """
+    number = {name: index for index, name in enumerate(pair[0].snapshot.subjects)}
     own = np.array([number.get(each.subject, NOBODY) for each in probes.samples])
-    mated, groups = own != NOBODY, np.array([each.group for each in probes.samples])
-    person = np.unique([each.subject for each in probes.samples], return_inverse=True)[1]
+    probe, mated = np.arange(len(own)), own != NOBODY
+    if mated.all():
+        probe, mated = np.tile(probe, 2), np.concatenate([mated, ~mated])
+    groups = np.array([each.group for each in probes.samples])[probe]
+    person = np.unique([each.subject for each in probes.samples], return_inverse=True)[1][probe]
     cells = []
-    for session, vectors in zip(sessions, (probes.before, probes.after), strict=True):
+    for session, vectors in zip(pair, (probes.before, probes.after), strict=True):
         asked = Probes(session.snapshot.enrolled, unit(vectors), own, lengths=lengths_of(vectors))
-        made = session.decider(decider).decide(Searches(asked, np.arange(len(own)), mated))
+        made = session.decider(decider).decide(Searches(asked, probe, mated))
+        false_matches = f"{100 * made.accepted[~mated].mean():.2f}"
+        if not mated.any():
+            cells += ["", false_matches]
+            continue
         outcomes = Outcomes(mated, made.hits.score, made.hits.mate_rank)
         low, high = np.percentile([fnir(outcomes, rows) for rows in resamples(person)], [2.5, 97.5])
-        missed = ~(made.accepted & (made.hits.subject == own))
+        missed = ~(made.accepted & (made.hits.subject == own[probe]))
         cells += [
-            f"{fnir(outcomes, np.arange(len(own))):.1f} ({low:.1f} to {high:.1f})",
-            f"{100 * missed[mated].mean():.1f} at {100 * made.accepted[~mated].mean():.2f}",
+            f"{fnir(outcomes, np.arange(len(probe))):.1f} ({low:.1f} to {high:.1f})",
+            f"{100 * missed[mated].mean():.1f} at {false_matches}",
         ]
-    # Choices were made on the even subjects only.
-    cells.append(f"{fnir(outcomes, np.flatnonzero(~mated | (own % 2 == 1))):.1f}")
+    odd = np.flatnonzero(~mated | (own[probe] % 2 == 1))  # choices were made on the even subjects
+    cells.append(f"{fnir(outcomes, odd):.1f}" if mated.any() else "")
     strangers = (~mated & (groups == group) for group in sorted(set(groups) - {""}))
     cells.append(" / ".join(f"{100 * made.accepted[rows].mean():.2f}" for rows in strangers))
     print(f"| {label} | {' | '.join(cells)} |", flush=True)
@@ -167,14 +180,52 @@ def state(gallery: Gallery) -> GallerySession:
     return gallery._open(gallery._store.manifest())
 
 
+def first(photos: Sequence[Sample], subjects: int) -> list[Sample]:
+    names = sorted({each.subject for each in photos})
+    chosen = set(np.random.default_rng(0).permutation(names)[:subjects])
+    return [each for each in photos if each.subject in chosen]
+
+
+def distilled(plain: Gallery, settings: Distil, student: Path) -> Gallery:
+    """A tuned copy of the gallery. Its student is saved."""
+    tuned = Gallery(shutil.copytree(plain.folder, plain.folder.with_name("tuned")))
+    wall, cpu = time.perf_counter(), time.process_time()
+    test = tuned.tune(settings)
+    print(f"{test}: {time.perf_counter() - wall:.0f} s, {time.process_time() - cpu:.0f} CPU s")
+    if not test.kept:
+        raise SystemExit
+    shutil.copy(tuned._store.path(state(tuned).manifest.tuning.delta), student)
+    return tuned
+
+
+def on_cfp(lfw: Pair, enrol: Callable[[str, Sequence[Sample]], Pair]) -> None:
+    """CFP's people as strangers to the LFW gallery, and enrolled by three frontal photos each."""
+    photos = [photo(path) for path in sorted(SHARED.glob("cfp/images/*/*"))]
+    photos = [each for each in photos if each.subject not in ALSO_IN_LFW]
+    frontals = [each for each in photos if "frontal" in each.key]
+    chosen = [each for _, own in groupby(frontals, lambda s: s.subject) for each in [*own][:3]]
+    cfp, others = enrol("cfp", chosen), [each for each in frontals if each not in chosen]
+    for label, samples, condition in [
+        ("frontals", others, "original"),
+        ("blurred frontals", others, "blur"),
+        ("profiles", [each for each in photos if "profile" in each.key], "original"),
+    ]:
+        embedded = embed(samples, condition, lfw)
+        report(f"CFP's {label}, as strangers", embedded, lfw)
+        report(f"CFP's {label}, enrolled", embedded, cfp)
+
+
 def main(root: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("matcher", choices=MATCHERS)
-    parser.add_argument("settings", nargs="*")
-    parser.add_argument("--subjects", type=int, nargs="+", default=[423])
-    parser.add_argument("--conditions", nargs="+", default=["original", "blur", "downsample"])
+    parser.add_argument("settings", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--subjects", type=int, nargs="+", default=[423], help="tunes the first")
+    parser.add_argument("--conditions", nargs="*", default=["original", "blur", "downsample"])
     parser.add_argument("--others", action="store_true")
-    parser.add_argument("--keep", type=Path, help="copy the student to this file")
+    parser.add_argument("--cfp", action="store_true")
+    parser.add_argument(
+        "--student", type=Path, default=root / "student", help="saved here, and used if it is there"
+    )
     given = parser.parse_args()
     settings = {k: yaml.safe_load(v) for k, v in (each.split("=") for each in given.settings)}
     matcher, (photos, probes) = MATCHERS[given.matcher], lfw()
@@ -184,61 +235,23 @@ def main(root: Path) -> None:
             shutil.copytree(path, root / "others" / path.name)
         probes = [each for each in probes if not (root / "others" / each.subject).exists()]
 
-    def first(count: int) -> list[Sample]:
-        names = sorted({each.subject for each in photos})
-        chosen = set(np.random.default_rng(0).permutation(names)[:count])
-        return [each for each in photos if each.subject in chosen]
+    def enrol(name: str, photos: Sequence[Sample]) -> Pair:
+        plain = enrolled(root / name, matcher, photos)
+        if not given.student.exists():
+            return state(plain), state(distilled(plain, Distil(**settings), given.student))
+        student = matcher.changed(tuned=given.student)
+        return state(plain), state(enrolled(root / f"{name} distilled", student, photos))
 
-    plain = enrolled(root / "plain", matcher, first(given.subjects[0]))
-    tuned, started = Gallery(shutil.copytree(plain.folder, root / "tuned")), time.perf_counter()
-    cpu, test = time.process_time(), tuned.tune(Distil(**settings))
-    print(f"{test}: {time.perf_counter() - started:.0f} s, {time.process_time() - cpu:.0f} CPU s")
-    if not test.kept:
-        return
-    sessions = state(plain), state(tuned)
-    file = tuned._store.path(sessions[1].manifest.tuning.delta)
-    if given.keep:
-        shutil.copy(file, given.keep)
-    student = matcher.changed(tuned=file)
-
-    def pair(name: str, photos: Sequence[Sample]) -> list[GallerySession]:
-        return [
-            state(enrolled(root / f"{name}{n}", m, photos))
-            for n, m in enumerate((matcher, student))
-        ]
-
-    galleries = {given.subjects[0]: sessions} | {
-        n: pair(str(n), first(n)) for n in given.subjects[1:]
-    }
-    print(
-        "| Probes | FNIR | At own FPIR | Distilled | At own FPIR | Odd subjects | FPIR by gender |"
-    )
+    pairs = {count: enrol(str(count), first(photos, count)) for count in given.subjects}
+    main_pair = pairs[given.subjects[0]]
+    print("| Probes | FNIR | At own FPIR | Distilled | At own FPIR | Odd half | FPIR by gender |")
     for name in given.conditions:
-        embedded = embed(probes, name, sessions)
-        for count, both in galleries.items():
-            report(f"{count} subjects, {name}", embedded, both, "adapted")
-        report(f"{given.subjects[0]} subjects, {name}, by cosine", embedded, sessions, "cosine")
-
-    # CFP's people are strangers to the LFW gallery. Then half of them are enrolled in a new one.
-    frontal, profile = (
-        [*map(photo, sorted(SHARED.glob(f"cfp/images/*/{view}*")))]
-        for view in ("frontal", "profile")
-    )
-    names = sorted({each.subject for each in frontal})[1::2]
-    chosen = [each for name in names for each in [f for f in frontal if f.subject == name][:3]]
-    cfp, mates = (
-        pair("cfp", chosen),
-        [each for each in probes if each.subject in sessions[0].snapshot.sizes][:50],
-    )
-    for label, views, name in [
-        ("frontals", frontal, "original"),
-        ("blurred frontals", frontal, "blur"),
-        ("profiles", profile, "original"),
-    ]:
-        asked = [each for each in views if each not in chosen and each.subject not in ALSO_IN_LFW]
-        embedded = embed([*mates, *asked], name, sessions)
-        report(f"CFP's {label} as strangers", embedded, sessions, "adapted")
-        report(f"CFP's {label} in a gallery of CFP", embedded, cfp, "adapted")
+        embedded = embed(probes, name, main_pair)
+        for count, pair in pairs.items():
+            report(f"{count} subjects, {name}", embedded, pair)
+            report(f"{count} subjects, {name}, by cosine", embedded, pair, "cosine")
+    if given.cfp:
+        on_cfp(main_pair, enrol)
 
 
 if __name__ == "__main__":
