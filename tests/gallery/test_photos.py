@@ -107,18 +107,20 @@ def test_a_destroyed_face_is_undecided(real, cast):
     )
 
 
-@pytest.mark.parametrize("learnt_from", [False, True])
 def test_one_more_photo_embeds_no_other_again_and_no_cache_is_written(
-    real, cast, monkeypatch, empty_cache, learnt_from
+    real, albums, monkeypatch, empty_cache
 ):
-    """In so small a gallery, every newcomer's crop joins those that distortions are learnt from."""
-    embedded, embed = [], Network.embed
+    """Distortions are learnt again only once a quarter of their crops have been displaced."""
+    embedded, embed, counts = [], Network.embed, []
     monkeypatch.setattr(
         Network, "embed", lambda self, crops: embedded.extend(crops) or embed(self, crops)
     )
-    for _ in range(2):
-        real.enrol(cast[2][1], subject="new", face="central", keep_crops=learnt_from)
-        assert len(embedded) == len(real.info().conditions) + learnt_from * FACES * (1 + KINDS)
+    for name in list(albums)[12:28]:
+        real.enrol(albums[name][0], subject=name, face="central")
+        counts.append(len(embedded) - len(real.info().conditions))
+        embedded.clear()
+    assert counts[:4] == [0] * 4
+    assert set(counts) == {0, FACES * (1 + KINDS)}
     assert {path.name for path in empty_cache.glob("*")} <= {"models"}  # and so no vectors
 
 

@@ -24,6 +24,7 @@ from osrank.gallery.store import LENGTHS, Blob, GalleryManifest, Segment, Store
 log = logging.getLogger(__name__)
 
 MOST_MEASURED = 5000  # crops are measured until this many lengths are known
+FRESH = 0.75  # distortions are learnt again once less than this share of their crops is current
 
 UNRECOGNISABLE = "wrecks"  # the stored name of the vectors of pictures of nobody
 DISTORTIONS = "distortions"  # learnt from enrolled crops, and named after them
@@ -128,8 +129,7 @@ class References:
         self._sources = distortion_sources(
             (r.digest, r.subject) for r in snapshot.records if r.crop_size
         )
-        name = f"{DISTORTIONS}/subspace/{digest(self._sources)[:16]}"
-        self.distortions = self._get(name, self._directions) if self._sources else None
+        self.distortions = self._get(self._subspace(), self._directions) if self._sources else None
 
     def written(self) -> dict[str, Blob]:
         """For the manifest."""
@@ -143,6 +143,22 @@ class References:
         elif self._embedder:
             self._vectors[name] = make(self._embedder())
         return self._vectors.get(name)
+
+    def _subspace(self) -> str:
+        """The name of a stored one that still serves, or else of a new one, with its crops' ids.
+
+        It serves while those crops are held, and are most of the ones that would be chosen now.
+        """
+        stem, wanted = f"{DISTORTIONS}/subspace/", {image[:8] for image in self._sources}
+        exact = stem + digest(self._sources)[:16]
+        held = {record.digest[:8] for record in self._snapshot.records}
+        for stored in self._snapshot.manifest.references:
+            if stored.startswith(self._prefix + stem):
+                name, *used = stored.removeprefix(self._prefix).split("-")
+                recent = held.issuperset(used) and len(wanted & set(used)) >= FRESH * len(wanted)
+                if name == exact or recent:
+                    return stored.removeprefix(self._prefix)
+        return "-".join([exact, *sorted(wanted)])
 
     def _directions(self, embedder: Embedder) -> Vectors:
         pngs = self._snapshot.crops(self._sources)
