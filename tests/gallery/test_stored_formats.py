@@ -20,6 +20,7 @@ from tests.fixtures.drawn import (
     NAMES,
     PROBES,
     picture,
+    smoothed,
     write_manifest,
     write_mobilefacenet,
     write_onnx,
@@ -203,3 +204,14 @@ def test_a_gallery_in_format_2_checks_itself_without_its_matcher_and_answers(
     assert [(each.kind, each.subject) for each in check.subjects] == [("poor_photos", "faint")]
     answers = Gallery(folder, matcher=onnx).identify(probes)
     assert [answer.subject for answer in answers] == ["Ada", "Zoë", None]
+
+
+def test_a_distilled_matcher_blends_as_recorded_and_only_where_its_gate_opens(mobile):
+    recorded = json.loads((FIXTURES / "answers-v2.json").read_text())
+    crops = np.stack([smoothed(PROBES[0], int(width)) for width in (9, *recorded)])
+    student = mobile.changed(tuned=FIXTURES / "tuned-v2.safetensors").load("cpu")
+    before, after = mobile.load("cpu").embed(crops), student.embed(crops)
+    np.testing.assert_array_equal(after[0], before[0])
+    np.testing.assert_allclose(after[1:], list(recorded.values()), atol=1e-4)
+    assert (np.abs(after - before).max(axis=1)[1:] > 0.002).all()
+    assert student.info.tuned_subjects == set(map(digest, NAMES[:3]))
