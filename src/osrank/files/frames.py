@@ -7,7 +7,7 @@ from itertools import islice
 from PIL import Image, ImageSequence, TiffImagePlugin
 
 from osrank.core.errors import UnusableImageError
-from osrank.files.images import _DAMAGED, _JPEG_START, _as_rgb, _open, _turn
+from osrank.files.images import DAMAGED, JPEG_START, as_rgb, open_image, upright_turn
 
 _SUBFILE_TYPE, _PREVIEW_OR_MASK = 254, 0b101  # a TIFF page's tag, and its flags
 _MOST_PREVIEWS = 100
@@ -18,11 +18,11 @@ def frame_numbers(data: bytes, most: int) -> Sequence[int]:
 
     So does a JPEG, whose further pictures are previews, or maps of depth or brightness.
     """
-    if data.startswith(_JPEG_START):
+    if data.startswith(JPEG_START):
         return [0]
     numbers: list[int] = []
     try:
-        with _open(data) as image:
+        with open_image(data) as image:
             numbers.append(0)
             if not isinstance(image, TiffImagePlugin.TiffImageFile):
                 return range(min(getattr(image, "n_frames", 1), most))
@@ -40,19 +40,19 @@ def has_several_frames(data: bytes) -> bool:
 
 def split_frames(data: bytes, numbers: Sequence[int]) -> Iterator[bytes | UnusableImageError]:
     """Each of those frames as an upright image of its own, or else why it cannot be read."""
-    with _open(data) as image:
+    with open_image(data) as image:
         for number in numbers:
             try:
                 yield _frame(image, number)
             except UnusableImageError as error:
                 yield error
             except Exception as error:  # each of Pillow's decoders fails in its own way
-                yield UnusableImageError(_DAMAGED, str(error))
+                yield UnusableImageError(DAMAGED, str(error))
 
 
 def _frame(image: Image.Image, number: int) -> bytes:
     image.seek(number)
     image.load()
-    turn, picture, file = _turn(image), _as_rgb(image), io.BytesIO()
+    turn, picture, file = upright_turn(image), as_rgb(image), io.BytesIO()
     (picture if turn is None else picture.transpose(turn)).save(file, "PPM")
     return file.getvalue()

@@ -25,7 +25,7 @@ _HEIF_BRANDS = tuple(
 )
 _DEPTHS = (8, 10, 12, 14, 16)  # bits that a 16-bit file may really use
 _FOURTEEN_BITS = 64  # their white, when 16 are taken to 8
-_DAMAGED = "damaged or truncated image"
+DAMAGED = "damaged or truncated image"
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -36,7 +36,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 
-_JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
+JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 _EXIF_SEGMENT = re.compile(rb"\xff\xe1(..)Exif\0\0", re.DOTALL)
 # Arbitrary coded data around each restart marker, in case the file was cut just before one.
 _JPEG_FILLERS = [
@@ -97,7 +97,7 @@ def file_stamp(path: str | Path) -> str | None:
 def decode_image(data: bytes) -> Pixels:
     """Decode by content, whatever the file was called. Raises UnusableImageError."""
     try:
-        return _decode_jpeg(data) if data.startswith(_JPEG_START) else _decode(data)
+        return _decode_jpeg(data) if data.startswith(JPEG_START) else _decode(data)
     except UnusableImageError:
         raise
     except Image.DecompressionBombError as error:
@@ -105,23 +105,23 @@ def decode_image(data: bytes) -> Pixels:
     except Exception as error:  # each of Pillow's decoders fails in its own way
         if isinstance(error, UnidentifiedImageError) and not _has_image_signature(data):
             raise UnusableImageError("not an image" if data else "empty file") from error
-        raise UnusableImageError(_DAMAGED, str(error)) from error
+        raise UnusableImageError(DAMAGED, str(error)) from error
 
 
 def _has_image_signature(data: bytes) -> bool:
-    return data.startswith((_JPEG_START, b"\x89PNG")) or data[4:12] in _HEIF_BRANDS
+    return data.startswith((JPEG_START, b"\x89PNG")) or data[4:12] in _HEIF_BRANDS
 
 
 def _decode(data: bytes) -> Pixels:
-    with _open(data) as image:
+    with open_image(data) as image:
         deep_colour = _has_deep_colour(image)
         image.load()
-        turn = _turn(image)
-        picture = _as_rgb(_read_deep_colour(data, image) if deep_colour else image)
+        turn = upright_turn(image)
+        picture = as_rgb(_read_deep_colour(data, image) if deep_colour else image)
         return np.array(picture if turn is None else picture.transpose(turn))
 
 
-def _open(data: bytes) -> ImageFile.ImageFile:
+def open_image(data: bytes) -> ImageFile.ImageFile:
     if data[4:12] in _HEIF_BRANDS:
         from pillow_heif import register_heif_opener
 
@@ -130,7 +130,7 @@ def _open(data: bytes) -> ImageFile.ImageFile:
     try:
         return Image.open(io.BytesIO(data), formats=_FORMATS)
     except UnidentifiedImageError:
-        exif = _EXIF_SEGMENT.search(data) if data.startswith(_JPEG_START) else None
+        exif = _EXIF_SEGMENT.search(data) if data.startswith(JPEG_START) else None
         if not exif:
             raise
     # Pillow gives up on a JPEG whose resolution tag is malformed, so it sees the tags only later.
@@ -150,11 +150,11 @@ def _decode_jpeg(data: bytes) -> Pixels:
     pixels = _decode(data + _JPEG_END)
     for filler in _JPEG_FILLERS:
         if not np.array_equal(pixels, _decode(data.removesuffix(b"\xff") + filler + _JPEG_END)):
-            raise UnusableImageError(_DAMAGED)
+            raise UnusableImageError(DAMAGED)
     return pixels
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def upright_turn(image: Image.Image) -> Image.Transpose | None:
     """What makes the image upright. `ImageOps.exif_transpose` fails on any odd tag beside it."""
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
@@ -196,7 +196,7 @@ def _eight_bits(levels: np.ndarray) -> Pixels:
     return np.asarray((levels.astype(np.uint32) * 255 + white // 2) // white, np.uint8)
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def as_rgb(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         raise UnusableImageError("floating-point pixels; save it with 8 or 16 bits")
     if image.mode.startswith("I"):  # Pillow's own conversion would clip these to white
