@@ -1,10 +1,9 @@
 """Headless Chromium for tests: the one on PATH, with its own background traffic switched off."""
 
-import os
 import shutil
 from contextlib import contextmanager
 
-import pytest
+from tests.needs import absent
 
 _QUIET = [
     "--disable-background-networking",
@@ -19,13 +18,9 @@ _QUIET = [
 
 @contextmanager
 def chromium_page(width=1400, height=1000):
-    """A Playwright page that can resolve no host beyond loopback.
-
-    Without Chromium the test is skipped, except under CI, where it fails.
-    """
+    """A Playwright page that can resolve no host beyond loopback."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
-        absent = pytest.fail if os.environ.get("CI") else pytest.skip
         absent("chromium is not on PATH")
 
     from playwright.sync_api import sync_playwright

@@ -1,5 +1,7 @@
 """Finding things in a built report."""
 
+from matplotlib.figure import Figure
+
 from osrank.report.blocks import Chart, Table
 
 
@@ -18,6 +20,15 @@ def table(report, name, index=0):
 
 def chart(report, name):
     return next(block for block in blocks(report, Chart) if block.name == name)
+
+
+def drawn(report, name):
+    """The axes of each of a chart's panels."""
+    found = []
+    for panel in chart(report, name).panels:
+        found.append(Figure().add_subplot(title=panel.title))
+        panel.draw(found[-1])
+    return found
 
 
 def entries(found):

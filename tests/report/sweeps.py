@@ -33,6 +33,69 @@ def grid(fixed=None, **swept):
     ]
 
 
+def save_wide_sweep(path):
+    """Six values of a setting, long names, groups and seeds: wide tables, and long ones."""
+    matchers = ["adaface", "my_mobilefacenet_webface4m_epoch_19_quantised"]
+    sigmas = [1.0, 2.0, 3.5, 5.0, 6.5, 8.0]
+    cells = grid({"condition": "blur"}, matcher=matchers, condition__sigma=sigmas, seed=[0, 1])
+
+    def skills(settings):
+        return {
+            name: skill * 2 / settings["condition.sigma"] ** 0.5 for name, skill in SKILLS.items()
+        }
+
+    groups = {"women": 0.7, "men": 1}
+    provenance = {"matcher_sha256": "0123456789abcdef" * 4, "python": "3.11.9"}
+    return save_sweep(path, cells, skills=skills, groups=groups, provenance=provenance)
+
+
+def save_tuned_sweep(path):
+    """Eleven values of a setting, more than a page has room for, with the exhibits of tuning."""
+    ks = [1, 2, 4, 8, 16, 32, 128, 256, 512, 1024, 8192]
+    cells = grid({"protocol": "fewshot"}, finetune=["none", "bn"], nac__k=ks)
+    geometry = {"inter_class": 70.0, "intra_class": 25.0, "top2_gap_known": 0.4}
+    curves = {
+        "finetune/inter_class": [60.0, 66.0, 70.0],
+        "finetune/intra_class": [30.0, 26.0, 25.0],
+    }
+    return save_sweep(
+        path,
+        cells,
+        skills=lambda settings: {"cosine": 2, "nac": 1 + settings["nac.k"] ** 0.1},
+        extra={"cosine": geometry},
+        curves=lambda settings: curves if settings["finetune"] == "bn" else {},
+    )
+
+
+def save_crowded_sweep(path):
+    """Many settings at once, some of them names, so that labels crowd out the figures."""
+    conditions = ["original", "blur", "downsample", "sunglasses", "turbulence", "motion+jpeg"]
+    usual = {"protocol.train_condition": "original", "protocol.gallery_condition_share": 0.5}
+    usual |= {"mlp.learning_rate": 0.001, "mlp.features": "raw", "trainer.gradient_clip_val": 1}
+    changes = [{"protocol.train_condition": condition} for condition in conditions]
+    changes += [{"protocol.gallery_condition_share": 0.25, "trainer.gradient_clip_val": 0.5}]
+    changes += [{"mlp.learning_rate": 0.00031622776601, "mlp.features": "log"}]
+    cells = [usual | change for change in changes]
+    cells += grid(usual, matcher=["facenet", "transface"], condition=conditions)
+    return save_sweep(path, cells, subjects=60, simulated=True)
+
+
+def save_special_sweep(path):
+    """Names of LaTeX's special characters, one with nowhere to break, and every warning."""
+    name = r"$\x{$ a_b|c&d%#~^[<--é"
+    cells = grid(matcher=[name, "W" * 60], group=["*a", "[b]"], condition=[name, "blur"])
+    provenance = {"own_training_set": "true"}
+    return save_sweep(path, cells, name=name, finished=7, simulated=True, provenance=provenance)
+
+
+AWKWARD = {
+    "wide": save_wide_sweep,
+    "tuned": save_tuned_sweep,
+    "crowded": save_crowded_sweep,
+    "special": save_special_sweep,
+}
+
+
 def save_sweep(path, cells=({},), *, name="trial", finished=None, **options):
     """Save a sweep of which the first `finished` cells ran.
 

@@ -144,8 +144,8 @@ def test_a_decider_without_a_threshold_is_not_ranked(tmp_path):
         columns |= {f"{decider}.{key}": [1, 0] * 10 for key in ("score", "mate_rank")}
         columns[f"{decider}.accepted"] = accepted
     report = build_report([saved(tmp_path, columns, ["max_score", "mean"])])
-    assert lead(report).startswith("Mean classifier: accuracy is 100.0% (95% interval 83.")
-    assert "Not ranked, for want of a figure in some setup: Max score." in prose(report)
+    assert lead(report).startswith("With Mean classifier, accuracy is 100.0% (95% interval 83.")
+    assert "Max score could not be ranked, because accuracy could not be measured." in prose(report)
 
 
 @pytest.mark.parametrize("protocol", ["inout", "openset"])

@@ -56,13 +56,13 @@ def test_the_page_works_offline_and_names_stay_text(hostile):
         assert page.locator("h1").inner_text() == TITLE.rstrip("\x07")
         labels = set(page.locator("th").all_text_contents())
         assert {SCRIPT + "†", IMAGE, FORMULA, MARKUP} <= labels
-        drawn = " ".join(page.locator("svg text").all_text_contents())
-        assert all(name in drawn for name in (SCRIPT, IMAGE, MARKUP))
+        drawn = "".join(page.locator("svg text").all_text_contents()).replace(" ", "")
+        assert all(name.replace(" ", "") in drawn for name in (SCRIPT, IMAGE, MARKUP))
 
         assert page.locator(".lead").first.bounding_box()["y"] < 500, "the answer comes first"
         targets = [link.get_attribute("href") for link in page.locator("nav a").all()]
         assert all(page.locator(target).count() == 1 for target in targets)
-        for width in (1400, 420):
+        for width in (1400, 390):
             page.set_viewport_size({"width": width, "height": 900})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
 
@@ -77,8 +77,11 @@ def test_every_export_carries_the_warnings(hostile):
     files = list((hostile / "exports").glob("*/*.[cmts]*"))
     assert {file.suffix for file in files} == {".csv", ".md", ".tex", ".svg"}
     for file in [hostile / "report.html", *files]:
+        text = file.read_text()
+        if file.suffix == ".svg":
+            text = " ".join("".join(ElementTree.fromstring(text).itertext()).split())
         for mark in ("Simulated data", "Partial sweep", "own training set"):
-            assert mark in file.read_text(), file
+            assert mark in text, file
     for figure in (hostile / "exports" / "figures").glob("*.svg"):
         assert figure.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
 
@@ -100,7 +103,7 @@ def test_names_stay_text_in_every_export(hostile):
     assert {len(re.findall(r"(?<!\\)&", line)) for line in body} == {4}
 
     figure = ElementTree.parse(hostile / "exports" / "figures" / "heat-map.svg")
-    assert MARKUP in set(figure.getroot().itertext())
+    assert MARKUP in " ".join("".join(figure.getroot().itertext()).split())
 
 
 def test_csv_has_fractions_and_interval_ends(hostile):

@@ -40,7 +40,7 @@ def test_morph_stands_beside_tables_1_and_3(tmp_path):
         (("adaface", "CM", "blur"), 96.45),
     ]
     assert list(beside(table(report, "table-3")).values()) == [83.28, 97.43]
-    assert "equals Table 1(d)" in table(report, "table-3").caption
+    assert "equals their Table 1(d)" in table(report, "table-3").caption
 
 
 def test_mfad_stands_beside_table_2(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from osrank.report.blocks import Chart, Table
 from osrank.report.build import build_report
 from osrank.results.store import SweepFolder
-from tests.report.reading import blocks, chart, entries, lead, names, prose, table, values
+from tests.report.reading import blocks, drawn, entries, lead, names, prose, table, values
 from tests.report.sweeps import SKILLS, grid, save_sweep
 
 
@@ -14,8 +14,8 @@ def accuracies(path, decider):
     return [result.metrics[decider]["accuracy"] for result in SweepFolder(path).load().results]
 
 
-def lines(figure):
-    return [line.get_xydata() for line in figure.axes[0].lines]
+def lines(panels):
+    return [line.get_xydata() for line in panels[0].lines]
 
 
 def test_one_cell_has_only_what_it_supports(tmp_path):
@@ -32,7 +32,7 @@ def test_any_swept_number_gets_a_table_and_a_figure(tmp_path):
     found = table(report, "by-condition.sigma")
     assert found.heads == ["sigma=1", "sigma=3", "sigma=7"]
     assert list(values(found).values()) == pytest.approx(expected)
-    (line,) = lines(chart(report, "by-condition.sigma").draw())
+    (line,) = lines(drawn(report, "by-condition.sigma"))
     assert line == pytest.approx(np.transpose([[1, 3, 7], 100 * expected]))
     change = entries(table(report, "change-by-condition.sigma"))["Mean classifier", "sigma=7"]
     assert (change.values[""], change.tone) == (pytest.approx(expected[2] - expected[0]), "bad")
@@ -40,11 +40,11 @@ def test_any_swept_number_gets_a_table_and_a_figure(tmp_path):
 
 def test_figure_7_counts_ranks_and_gallery_size_counts_subjects(tmp_path):
     report = build_report([save_sweep(tmp_path / "a", grid(protocol__enrolled=[2, 4, 8]))])
-    assert lines(chart(report, "by-protocol.enrolled").draw())[1][:, 0].tolist() == [1, 3, 7]
+    assert lines(drawn(report, "by-protocol.enrolled"))[1][:, 0].tolist() == [1, 3, 7]
     cells = grid(protocol__subject_share=[0.5, 1.0])
     save_sweep(tmp_path / "b", cells, subjects=lambda s: int(90 * s["protocol.subject_share"]))
-    figure = chart(build_report([tmp_path / "b"]), "by-protocol.subject_share").draw()
-    assert lines(figure)[1][:, 0].tolist() == [45, 90]
+    panels = drawn(build_report([tmp_path / "b"]), "by-protocol.subject_share")
+    assert lines(panels)[1][:, 0].tolist() == [45, 90]
 
 
 def test_a_deciders_own_setting_splits_that_decider_alone(tmp_path):
@@ -103,22 +103,22 @@ def test_swept_paths_are_told_apart_but_not_shown(tmp_path):
 
 def test_the_heat_map_holds_every_setup(tmp_path):
     cells = grid(matcher=["m", "n"], group=["a", "b"], condition=["original", "blur", "jpeg"])
-    figure = chart(build_report([save_sweep(tmp_path, cells, subjects=40)]), "heat-map").draw()
-    assert [axes.get_title() for axes in figure.axes] == ["Tuned NAC", "Rank MLP"]
-    shown = [float(text.get_text()) for text in figure.axes[1].texts]
+    panels = drawn(build_report([save_sweep(tmp_path, cells, subjects=40)]), "heat-map")
+    assert [axes.get_title() for axes in panels] == ["Tuned NAC", "Rank MLP"]
+    shown = [float(text.get_text()) for text in panels[1].texts]
     assert shown == pytest.approx(100 * np.array(accuracies(tmp_path, "rank_mlp")), abs=0.051)
 
 
 def test_rank_patterns_count_every_search(tmp_path):
     found = entries(table(build_report([save_sweep(tmp_path, subjects=500)]), "rank-patterns"))
     assert sum(entry.values.get("in gallery", 0) for entry in found.values()) == 500
-    assert found["rank=2",].values[""] == pytest.approx(0.7 / 0.75, abs=0.03)
+    assert found["Rank 2",].values[""] == pytest.approx(0.7 / 0.75, abs=0.03)
 
 
 @pytest.mark.parametrize(
     ("groups", "subjects", "skill", "verdict"),
     [
-        ({"easy": 1, "hard": 0.4}, 800, 4, "hard above easy"),
+        ({"easy": 1, "hard": 0.4}, 800, 4, "hard above easy by "),
         ({"a": 1, "b": 1}, 60, 4, "too few to tell"),
         ({"a": 1, "b": 1}, 8000, 9, "close"),
     ],
@@ -126,7 +126,7 @@ def test_rank_patterns_count_every_search(tmp_path):
 def test_groups_searched_together_are_reported_apart(tmp_path, groups, subjects, skill, verdict):
     path = save_sweep(tmp_path, skills={"nac": skill}, groups=groups, subjects=subjects)
     report = build_report([path])
-    assert entries(table(report, "group-gaps"))["NAC", "FNIR"].text == verdict
+    assert entries(table(report, "group-gaps"))["NAC", "FNIR"].text.startswith(verdict)
     misses = [entries(table(report, "errors"))["NAC", group, "Misses"].values for group in groups]
     (result,) = SweepFolder(path).load().results
     assert sum(each["searches"] for each in misses) == result.metrics["nac"]["n_mated"]
@@ -138,8 +138,8 @@ def test_groups_in_their_own_cells_are_compared(tmp_path):
     cells = grid(group=["aam", "cf"])
     save_sweep(tmp_path, cells, skills=lambda s: {"nac": len(s["group"]) ** 2 / 2}, subjects=600)
     report = build_report([tmp_path])
-    assert entries(table(report, "group-gaps"))["NAC", "FPIR"].text == "cf above aam"
-    assert "For NAC, FPIR differs clearly between groups." in prose(report)
+    assert entries(table(report, "group-gaps"))["NAC", "FPIR"].text.startswith("cf above aam by ")
+    assert "For NAC, the gap in FPIR between groups is clear." in prose(report)
 
 
 def test_an_fpir_clearly_above_its_target_is_marked(tmp_path):
@@ -168,7 +168,7 @@ def test_the_exhibits_of_park_et_al(tmp_path):
     everything = table(report, "results")
     assert (everything.heads, len(everything.rows)) == (["original", "blur"], 6)
     assert (
-        "The reference is the plain score: Cosine (pretrained)" in table(report, "ranking").caption
+        "The reference is the plain score, Cosine (pretrained)" in table(report, "ranking").caption
     )
     row = ("original", "bn", "imprint")
     table_4, table_5 = values(table(report, "dir")), values(table(report, "table-v"))
@@ -178,17 +178,15 @@ def test_the_exhibits_of_park_et_al(tmp_path):
     assert table_5[*row, "NAC's gain in AUC"] == pytest.approx(gain)
     assert table_5[*row, "Intra-class variance, °"] == 25
     assert values(table(report, "top-two-gap"))[*row, "Known probes"] == 0.4
-    assert [line[:, 1].tolist() for line in lines(chart(report, "figure-2").draw())] == [
-        [60, 70]
-    ] * 2
+    assert [line[:, 1].tolist() for line in lines(drawn(report, "figure-2"))] == [[60, 70]] * 2
 
 
 def test_figure_5_of_park_et_al_draws_auc_against_k(tmp_path):
     cells = grid({"protocol": "fewshot"}, finetune=["none", "bn"], nac__k=[1, 4, 16])
     save_sweep(tmp_path, cells, skills=lambda s: {"nac": s["nac.k"] ** 0.3})
     areas = [100 * result.metrics["nac"]["auc"] for result in SweepFolder(tmp_path).load().results]
-    drawn = lines(chart(build_report([tmp_path]), "by-nac.k").draw())
-    assert np.concatenate(drawn)[:, 1] == pytest.approx(areas)
+    curves = lines(drawn(build_report([tmp_path]), "by-nac.k"))
+    assert np.concatenate(curves)[:, 1] == pytest.approx(areas)
 
 
 def test_sweeps_are_compared_on_the_setups_that_they_share(tmp_path):

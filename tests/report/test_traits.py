@@ -50,11 +50,11 @@ def test_a_protocol_is_reported_by_its_traits(tmp_path, labelled, headline, head
     report = build_report(
         [save_sweep(tmp_path, [{"protocol": "w"}], skills={"gap": 3}, traits=own)]
     )
-    assert report.chapters[0].sections[0].title == "A watch list on folders"
+    assert report.chapters[0].sections[0].title == "A watch list on the dataset “folders”"
     assert table(report, "ranking").heads[0] == head
     assert ("dir" in names(report, Table)) == has_dir
     assert ("rank-patterns" in names(report, Chart)) == labelled
-    assert "Park et al." not in repr([block.title for block in blocks(report, Table)])
+    assert "Park et al." not in everything(report)
 
 
 @pytest.mark.parametrize("labelled", [True, False])
@@ -189,6 +189,6 @@ def test_a_chained_condition_and_a_list_of_dicts(tmp_path):
     fixed = {"condition": "blur+jpeg", "condition.steps": [{"p": 1.0, "size": [2, 3]}]}
     report = build_report([save_sweep(tmp_path, grid(fixed, condition__blur__sigma=[1.0, 3.0]))])
     assert table(report, "by-condition.blur.sigma").heads == ["blur.sigma=1", "blur.sigma=3"]
-    assert "the condition is blur+jpeg" in prose(report)
+    assert "under the condition “blur+jpeg”" in prose(report)
     settings = [row.labels for row in table(report, "settings").rows]
     assert ("condition.steps", "{p: 1, size: 2,3}") in settings

@@ -109,7 +109,9 @@ def embed(argv: Sequence[str]) -> int:
 
 def report(argv: Sequence[str]) -> int:
     """Rebuild a sweep's report from its saved results, or compare several sweeps."""
-    parser = parser_for(report, "example: osrank report outputs/lfw --export outputs/lfw/exhibits")
+    parser = parser_for(
+        report, "example: osrank report outputs/lfw --export paper --deciders rank_mlp,nac_tuned"
+    )
     parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="a run's out= folder")
     parser.add_argument(
         "--out",
@@ -123,23 +125,39 @@ def report(argv: Sequence[str]) -> int:
         metavar="DIR",
         help="also save the tables as CSV, Markdown and LaTeX, and the figures as SVG and PDF",
     )
+    parser.add_argument(
+        "--deciders",
+        metavar="A,B",
+        help="only these, as results.csv names them; the default file's name gains -selection",
+    )
+    parser.add_argument(
+        "--no-intervals",
+        action="store_true",
+        help="with --export: leave the intervals out of the Markdown and LaTeX tables",
+    )
     arguments = parser.parse_intermixed_args(argv)
+    if arguments.no_intervals and not arguments.export:
+        raise OsrankError("--no-intervals changes only the exported tables; add --export DIR")
     distinct = {path.resolve(): path for path in map(Path.expanduser, arguments.folders)}
     folders = list(distinct.values())
     default = folders[0] / "report.html" if len(folders) == 1 else _COMPARISON
+    deciders = []
+    if arguments.deciders is not None:
+        deciders = [name.strip() for name in arguments.deciders.split(",")]
+        default = default.with_stem(f"{default.stem}-selection")  # The whole report stays.
     out = (arguments.out or default).expanduser()
     if out.suffix.lower() not in (".html", ".htm"):
         raise OsrankError(f"cannot write the report into {out}; end its name with .html")
 
     from osrank.report.build import build_report
 
-    built = build_report(folders)
+    built = build_report(folders, deciders)
     for warning in built.warnings:
         log.warning(warning)
     built.write(out)
     print(f"Wrote {out}")
     if arguments.export:
-        built.export(arguments.export.expanduser())
+        built.export(arguments.export.expanduser(), intervals=not arguments.no_intervals)
         print(f"Wrote its tables and figures into {arguments.export}")
     return 0
 

@@ -1,12 +1,15 @@
 """What a report is made of. All text is plain; each output format escapes it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
 from osrank.metrics.intervals import Estimate
 from osrank.report.wording import Levels, capital, levels_text, percent, without
+
+INTERVALS = "The ranges are 95% intervals."
+CLEAR_CHANGE = "Bold marks a difference whose 95% interval leaves out zero."
 
 
 @dataclass(frozen=True)
@@ -14,9 +17,15 @@ class Entry:
     """One figure in a table."""
 
     text: str = "–"
-    detail: str = ""  # Shown beneath, in small type.
+    detail: str = ""
     values: Mapping[str, float | str] = field(default_factory=dict)  # CSV columns, by suffix.
     tone: str = ""  # "good" or "bad", where the intervals support that.
+    interval: str = ""
+
+    @property
+    def small_print(self) -> list[str]:
+        """The lines that are shown beneath the text."""
+        return [line for line in (self.interval, self.detail) if line]
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,39 @@ class Table:
     label_heads: Sequence[str]
     heads: Sequence[str]
     rows: Sequence[Row]
-    folded: bool = False  # The page hides it until the reader opens it.
+    folded: bool = False  # On a screen, the page hides it until the reader opens it.
+    on_intervals: str = INTERVALS  # It ends the caption wherever intervals are shown.
+
+    @property
+    def whole_caption(self) -> str:
+        shown = any(entry.interval for row in self.rows for entry in row.entries)
+        return f"{self.caption} {self.on_intervals}" if shown else self.caption
+
+    def without_intervals(self) -> "Table":
+        rows = [Row(r.labels, [replace(e, interval="") for e in r.entries]) for r in self.rows]
+        return replace(self, rows=rows)
+
+
+@dataclass(frozen=True)
+class Look:
+    """How a series is drawn."""
+
+    colour: str
+    marker: str = ""  # In matplotlib's notation.
+    dashes: tuple[float, ...] = ()  # Lengths on and off, in line widths.
+    width: float = 1.1  # In points; 0 draws no line.
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One pair of axes. It can be drawn alone or beside others, at any width."""
+
+    title: str
+    x_label: str
+    y_label: str
+    draw: Callable[[Axes], None]
+    rows: Sequence[str] = ()  # Names down the y axis, at 0, 1, 2 and so on.
+    columns: Sequence[str] = ()  # Names along the x axis, likewise.
 
 
 @dataclass(frozen=True)
@@ -41,7 +82,10 @@ class Chart:
     name: str
     title: str
     caption: str
-    draw: Callable[[], Figure]
+    panels: Sequence[Panel]
+    legend: Mapping[str, Look] = field(default_factory=dict)
+    across: int = 2  # The most panels that stand side by side on the page.
+    points: Callable[[], Table] | None = None  # Given where no table of the report holds them.
 
 
 @dataclass(frozen=True)
@@ -83,7 +127,8 @@ def change_entry(change: Estimate | None, lower_is_better: bool, places: int = 1
 def _entry(estimate: Estimate, places: int, signed: bool, tone: str) -> Entry:
     low, high = estimate.interval()
     value, start, end = (percent(x, places, signed=signed) for x in (estimate.value, low, high))
-    return Entry(value, f"{start} to {end}", {"": estimate.value, "low": low, "high": high}, tone)
+    values = {"": estimate.value, "low": low, "high": high}
+    return Entry(value, values=values, tone=tone, interval=f"{start} to {end}")
 
 
 def pivot(
@@ -96,6 +141,7 @@ def pivot(
     head: str = "unset",
     order: Sequence[str] = (),
     folded: bool = False,
+    on_intervals: str = INTERVALS,
 ) -> Table:
     """The factors in `across` make the columns, and the rest the rows.
 
@@ -117,7 +163,19 @@ def pivot(
         for row, found in grid.items()
     ]
     heads = [levels_text(column) or head for column in columns]
-    return Table(name, title, caption, [factor_head(f) for f in factors], heads, rows, folded)
+    label_heads = [factor_head(factor) for factor in factors]
+    return Table(name, title, caption, label_heads, heads, rows, folded, on_intervals)
+
+
+def points_table(points: Iterable[tuple[Levels, Mapping[str, float]]]) -> Table:
+    """A row for each point of a figure: which line it is on, then its coordinates."""
+    found = list(points)
+    factors = list(dict.fromkeys(factor for line, _ in found for factor, _ in line))
+    rows = [
+        Row([dict(line).get(f, "") for f in factors], [Entry(values={"": x}) for x in at.values()])
+        for line, at in found
+    ]
+    return Table("", "", "", [factor_head(f) for f in factors], list(found[0][1]), rows)
 
 
 def text_table(

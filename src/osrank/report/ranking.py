@@ -1,16 +1,17 @@
 """Which method leads, what it is compared with, and which methods and setups are drawn."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from osrank.metrics import intervals
 from osrank.metrics.intervals import Estimate
-from osrank.report.blocks import Entry, rate_entry
-from osrank.report.charts import Look, look, panels
+from osrank.report.blocks import Entry, Look, Panel, rate_entry
+from osrank.report.charts import look
 from osrank.report.measures import Metric
 from osrank.report.study import Method, Setup, Study
 from osrank.report.wording import levels_text
@@ -127,30 +128,43 @@ def _best_by(
 
 
 @dataclass(frozen=True)
-class Panels:
+class Shown:
+    """The setups that a chart has a panel for."""
+
     setups: list[Setup]
     remark: str  # It says what was left out.
 
-    def draw(
-        self, x_label: str, y_label: str, legend: Mapping[str, Look], shared_y: bool = True
-    ) -> tuple[Figure, dict[Setup, Axes]]:
-        """Empty axes for each setup. A column keeps one value of the last factor that changes."""
+    @property
+    def across(self) -> int:
+        """Where that fits, a column of panels keeps one value of the last factor that changes."""
         counts = Counter(factor for factor, _ in {level for s in self.setups for level in s})
         changing = [counts[factor] for factor, _ in self.setups[0] if counts[factor] > 1]
-        titles, columns = [*map(levels_text, self.setups)], changing[-1] if changing else 0
-        figure, axes = panels(titles, x_label, y_label, legend, columns, shared_y)
-        return figure, dict(zip(self.setups, axes, strict=True))
+        if changing and changing[-1] <= 5:
+            return changing[-1]
+        return max(2, math.ceil(len(self.setups) / math.ceil(len(self.setups) / 4)))
+
+    def panels(
+        self,
+        x_label: str,
+        y_label: str,
+        draw: Callable[[Setup, Axes], None],
+        columns: Sequence[str] = (),
+    ) -> list[Panel]:
+        return [
+            Panel(levels_text(setup), x_label, y_label, partial(draw, setup), columns=columns)
+            for setup in self.setups
+        ]
 
 
-def choose_panels(study: Study, setups: Sequence[Setup]) -> Panels:
+def choose_panels(study: Study, setups: Sequence[Setup]) -> Shown:
     """All of them, or else those of the largest group, and of those the first."""
     chosen = list(setups)
     if len(chosen) > MOST_PANELS and "group" in study.setup_factors:
         largest = max(study.cells, key=lambda cell: cell.count("n_mated")).words["group"]
         chosen = [setup for setup in chosen if ("group", largest) in setup] or chosen
     chosen = chosen[:MOST_PANELS]
-    remark = f" Only {len(chosen)} of {len(setups)} setups are drawn; the tables hold them all."
-    return Panels(chosen, remark if len(chosen) < len(setups) else "")
+    remark = f" Only {len(chosen)} of the {len(setups)} setups are drawn."
+    return Shown(chosen, remark if len(chosen) < len(setups) else "")
 
 
 def choose_series(study: Study, methods: Sequence[Method]) -> tuple[dict[Method, Look], str]:
@@ -164,6 +178,6 @@ def choose_series(study: Study, methods: Sequence[Method]) -> tuple[dict[Method,
     firsts = {method.decider: method for method in reversed(methods)}
     wanted = list(dict.fromkeys([*ranked[:1], *reversed(firsts.values()), *ranked, *methods]))
     chosen = [method for method in methods if method in wanted[:MOST_SERIES]]
-    remark = f" Only {len(chosen)} of {len(methods)} lines are drawn."
+    remark = f" Only {len(chosen)} of the {len(methods)} lines are drawn."
     looks = {method: look(index) for index, method in enumerate(chosen)}
     return looks, remark if len(chosen) < len(methods) else ""

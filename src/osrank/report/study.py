@@ -21,6 +21,7 @@ from osrank.report.wording import (
     LABEL_FACTORS,
     Levels,
     Wording,
+    dataset_name,
     is_default,
     levels_text,
     number,
@@ -82,7 +83,8 @@ class Study:
     ) -> None:
         self.sweep, self.sweep_name, self.cells = sweep, name, cells
         self.about = about  # What sets it apart from the sweep's other studies.
-        self.dataset = levels_text(without(about, "protocol"))
+        settings = levels_text(without(about, "protocol", "dataset"))
+        self.dataset = dataset_name(dict(about)["dataset"]) + (f" ({settings})" if settings else "")
         self.protocol = cells[0].words["protocol"]
         self.traits: Traits = cells[0].result.traits
         self.follows_park = follows_park(cells[0].result)

@@ -1,6 +1,7 @@
 """How the report writes settings, lists and numbers."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,29 @@ Levels = tuple[tuple[str, str], ...]  # Pairs of a factor and its value.
 LABEL_FACTORS = ("dataset", "protocol", "matcher", "group", "condition", "finetune")
 OWN_TRAINING_SET = "†"
 _NEVER_PATHS = (".name", ".kind", ".monitor", "._target_")  # A monitor is like "val/accuracy".
+# How the built-in datasets and matchers are written in a sentence.
+_DATASETS = {
+    "casia": "CASIA-WebFace",
+    "cfp": "CFP",
+    "ijbc": "IJB-C",
+    "lfw": "LFW",
+    "mfad": "ND-MFAD",
+    "morph": "MORPH",
+    "simulated": "simulated data",
+    "simulated_mfad": "simulated data of ND-MFAD's size",
+}
+_MATCHERS = {
+    "adaface": "AdaFace",
+    "arcface": "ArcFace",
+    "caface": "CAFace's AdaFace backbone",
+    "facenet": "FaceNet",
+    "mobilefacenet": "a MobileFaceNet",
+    "onnx": "an ONNX model",
+    "resnet50": "a ResNet-50",
+    "sface": "SFace",
+    "transface": "TransFace",
+    "vgg19": "a VGG-19",
+}
 
 
 class Wording:
@@ -53,6 +77,24 @@ class Wording:
 def plain(text: str) -> str:
     """One line without control characters, which XML and LaTeX cannot hold."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def sweep_title(name: str) -> str:
+    """A run without out= is named after its folder, which is named after the moment it began."""
+    try:
+        began = datetime.strptime(name, "%Y-%m-%d_%H-%M-%S_%f")
+    except ValueError:
+        return plain(name)
+    return f"Run of {began.day} {began:%B %Y at %H:%M}"
+
+
+def dataset_name(label: str) -> str:
+    return _DATASETS.get(label.lower(), f"the dataset “{label}”")
+
+
+def matcher_name(label: str) -> str:
+    name = label.removesuffix(OWN_TRAINING_SET)
+    return _MATCHERS.get(name, f"“{name}”") + label[len(name) :]
 
 
 def value_text(value: Any) -> str:
@@ -118,16 +160,25 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def listed(items: Iterable[str], most: int = 4) -> str:
+def listed(items: Iterable[str], most: int = 4, last: str = "and") -> str:
     """`a, b and c`, or `a, b, c and 5 more`."""
     names = list(dict.fromkeys(items))
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("ch") else "s")
+    return (
+        f"one {noun}" if count == 1 else f"{count:,} {noun}{'es' if noun.endswith('ch') else 's'}"
+    )
+
+
+def some_of(count: int, total: int, noun: str) -> str:
+    """`2 of the 3 setups`, `both setups` or `all 3 setups`."""
+    if count < total:
+        return f"{count} of the {counted(total, noun)}"
+    return f"both {noun}s" if total == 2 else f"all {counted(total, noun)}"
 
 
 def percent(rate: float, places: int = 1, *, signed: bool = False) -> str:

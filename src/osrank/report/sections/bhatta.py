@@ -1,20 +1,20 @@
 """Bhatta et al.'s Tables 1 to 3, beside their published figures, and their Figure 5."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from osrank.core.arrays import Ints
+from osrank.core.arrays import Floats, Ints
 from osrank.report import charts
 from osrank.report import published_results as published
-from osrank.report.blocks import Chart, Entry, Section, Table, pivot, rate_entry
+from osrank.report.blocks import Chart, Entry, Look, Section, Table, pivot, points_table, rate_entry
 from osrank.report.measures import ACCURACY, DEEPEST_RANK
 from osrank.report.ranking import choose_panels
 from osrank.report.study import Method, Setup, Study
-from osrank.report.wording import OWN_TRAINING_SET, Levels, percent, without
+from osrank.report.wording import OWN_TRAINING_SET, Levels, listed, matcher_name, percent, without
 from osrank.results.records import CellResult
 
 _GRID = ("matcher", "group", "condition")
@@ -27,20 +27,22 @@ _CATEGORIES = {
     "caface": "Gallery image fusion",
     "rank_mlp": "Rank classifier",
 }
-_UNITS = "In/out accuracy in per cent, with 95% intervals."
+_UNITS = "In/out accuracy is in per cent."
 _BESIDE = (
-    " Beneath it is the figure that the paper prints. Its detector, weights, split and turbulence "
-    "simulator need not be the ones used here."
+    " Where they publish a figure, it stands beneath osrank's. Their detector, weights, split and "
+    "turbulence simulator need not be the ones used here."
 )
 _ON_TABLE_3 = (
-    " The paper captions Table 3 as AdaFace, but its MLP row equals Table 1(d), which is TransFace "
-    "by the order of the text. It is quoted as printed."
+    " They caption that table as AdaFace, but its MLP row equals their Table 1(d), which is "
+    "TransFace by the order of their text. It is quoted as printed."
 )
 
 _Lookup = Callable[[CellResult, str], float | None]
 _FEWEST = 10  # P(in gallery) is drawn only at ranks that have this many images.
+_RANKS = range(2, DEEPEST_RANK + 1)
 _BANDS = ((2, 2), (3, 5), (6, 10), (11, DEEPEST_RANK), (DEEPEST_RANK + 1, DEEPEST_RANK + 1))
-_OUT, _IN = "#d55e00", charts.ACCENT
+_IN, _OUT = Look("#9cc7e0", width=6), Look("#b54f00", dashes=(3, 1))
+_CHANCE = Look(charts.INK, "o", width=0.8)
 
 
 def tables(study: Study) -> Section | None:
@@ -63,8 +65,9 @@ def _table_1(study: Study) -> Table:
     ]
     on_mfad = study.cells[0].result.settings.get("dataset.kind") in ("mfad", "simulated_mfad")
     number = 2 if on_mfad else 1
-    caption = _UNITS + (_BESIDE if _any_published(entries) else "")
-    title = f"The rank MLP by matcher, group and condition (Table {number})"
+    caption = f"{_UNITS} Bhatta et al. use this layout in their Table {number}."
+    caption += _BESIDE if _any_published(entries) else ""
+    title = "The rank MLP by matcher, group and condition"
     return pivot(f"table-{number}", title, caption, entries, _across(study))
 
 
@@ -89,10 +92,21 @@ def _tables_3(study: Study) -> Iterator[Table]:
             for place, setup in parts[part]
             if (setup, method) in study.runs
         ]
-        caption = _UNITS + (_BESIDE + _ON_TABLE_3 if _any_published(entries) else "")
-        title = f"Methods compared (Table 3): {', '.join(map(' '.join, part))}"
+        caption = f"{_UNITS} Bhatta et al. use this layout in their Table 3."
+        caption += _BESIDE + _ON_TABLE_3 if _any_published(entries) else ""
+        title = ", ".join(["The methods compared", *_chosen_phrases(part)])
         repeats_results = len(parts) == 1 and not _any_published(entries)
         yield pivot(name, title, caption, entries, across, folded=repeats_results)
+
+
+def _chosen_phrases(part: Levels) -> list[str]:
+    """Such as `using AdaFace` and `on the group “aam”`."""
+    levels = dict(part)
+    matcher, group = levels.pop("matcher"), levels.pop("group")
+    chosen = [] if matcher == "saved" else [matcher_name(matcher)]
+    chosen += [f"{factor}={value}" for factor, value in levels.items()]
+    phrases = [f"using {listed(chosen, len(chosen))}"] if chosen else []
+    return phrases if group.lower() == "all" else [*phrases, f"on the group “{group}”"]
 
 
 def _row(method: Method) -> Levels:
@@ -130,8 +144,8 @@ def _entry(study: Study, setup: Setup, method: Method, lookup: _Lookup) -> Entry
     figure = lookup(study.runs[setup, method][0].result, method.decider)
     if figure is None:
         return entry
-    detail = f"{entry.detail}\npaper: {figure:.2f}".strip()
-    return Entry(entry.text, detail, {**entry.values, "paper": figure / 100})
+    values = {**entry.values, "paper": figure / 100}
+    return replace(entry, detail=f"paper: {figure:.2f}", values=values)
 
 
 def _any_published(entries: list[tuple[Levels, Entry]]) -> bool:
@@ -148,47 +162,55 @@ def rank_patterns(study: Study) -> Section | None:
         return None
     text = (
         "When the top subject is the right one, their other images rank just behind the first. "
-        "When it is a look-alike, they scatter. The rank classifiers see only this."
+        "When it is a look-alike, they scatter. The rank classifiers see nothing else. Bhatta et "
+        "al. show this in their Figure 5."
     )
     blocks = text, _rank_chart(study, counts), _rank_table(counts)
-    return Section("Rank patterns (Bhatta et al.'s Figure 5)", blocks)
+    return Section("Rank patterns", blocks)
 
 
 def _rank_chart(study: Study, counts: dict[Setup, Ints]) -> Chart:
     shown = choose_panels(study, list(counts))
-    legend: dict[str, charts.Look] = {
-        "Share of images, in gallery": {"color": _IN, "linewidth": 7, "alpha": 0.6},
-        "Share of images, out of gallery": {"color": _OUT, "linewidth": 7, "alpha": 0.6},
-        "P(in gallery | rank)": {"color": charts.INK, "marker": "o", "markersize": 3},
+    legend = {
+        "Share of images, in gallery": _IN,
+        "Share of images, out of gallery": _OUT,
+        "P(in gallery | rank)": _CHANCE,
     }
 
-    def draw() -> Figure:
-        x_label = "Rank of the top subject's other images (log scale)"
-        figure, panels = shown.draw(x_label, "%", legend)
-        for setup, axes in panels.items():
-            _draw_panel(axes, counts[setup])
-        return figure
+    def draw(setup: Setup, axes: Axes) -> None:
+        outside, inside, chance = 100 * _by_rank(counts[setup])
+        edges = np.append(_RANKS, DEEPEST_RANK + 1) - 0.5
+        axes.fill_between(edges, np.append(inside, 0), step="post", fc=_IN.colour)
+        axes.step(edges, np.append(outside, outside[-1]), where="post", **charts.line_style(_OUT))
+        axes.plot(_RANKS, chance, markersize=2.5, **charts.line_style(_CHANCE))
+        axes.set(ylim=(0, 104), yticks=[0, 25, 50, 75, 100])
+        charts.x_axis(axes, [2, 5, 10, 20, 50], log=True, ends=(edges[0], edges[-1]))
+
+    def points() -> Table:
+        heads = ("Share out of gallery", "Share in gallery", "P(in gallery)")
+        return points_table(
+            (setup, {"Rank": rank, **dict(zip(heads, values, strict=True))})
+            for setup, found in counts.items()
+            for rank, values in zip(_RANKS, _by_rank(found).T.tolist(), strict=True)
+        )
 
     caption = (
-        f"Ranks up to {DEEPEST_RANK}, counted over all seeds. The line is the chance that an image "
-        f"at that rank comes from an in-gallery search, where at least {_FEWEST} images have it; "
-        f"half of all searches are in the gallery.{shown.remark}"
+        f"The top subject's other images are counted by rank, up to {DEEPEST_RANK}, over all "
+        "seeds. The dots give the chance that an image at that rank comes from an in-gallery "
+        f"search, where at least {_FEWEST} images have that rank. Half of all searches are in the "
+        f"gallery.{shown.remark}"
     )
-    return Chart("rank-patterns", "Rank histograms and P(in gallery given rank)", caption, draw)
+    panels = shown.panels("Rank (log scale)", "Per cent", draw)
+    title = "How the top subject's other images rank"
+    return Chart("rank-patterns", title, caption, panels, legend, shown.across, points)
 
 
-def _draw_panel(axes: Axes, counts: Ints) -> None:
-    ranks = np.arange(2, DEEPEST_RANK + 1)
-    edges = np.append(ranks, DEEPEST_RANK + 1) - 0.5
-    axes.set(xscale="log", xlim=edges[[0, -1]], ylim=(0, 104), yticks=[0, 25, 50, 75, 100])
-    axes.minorticks_off()
-    axes.set_xticks([2, 5, 10, 20, 50], ["2", "5", "10", "20", "50"])
-    for kind, colour in ((1, _IN), (0, _OUT)):
-        shares = 100 * counts[kind, ranks] / counts[kind].sum()
-        axes.fill_between(edges, np.append(shares, 0), step="post", fc=colour, alpha=0.6)
-    seen = counts[:, ranks].sum(axis=0)
-    chance = 100 * counts[1, ranks] / np.where(seen >= _FEWEST, seen, np.nan)
-    axes.plot(ranks, chance, color=charts.INK, marker="o", markersize=2, linewidth=0.9)
+def _by_rank(counts: Ints) -> Floats:
+    """At each of _RANKS: the share of images out of the gallery, that in it, and P(in gallery)."""
+    drawn = counts[:, _RANKS]
+    seen = drawn.sum(axis=0)
+    chance = drawn[1] / np.where(seen >= _FEWEST, seen, np.nan)
+    return np.vstack([drawn / counts.sum(axis=1, keepdims=True), chance])
 
 
 def _rank_table(counts: dict[Setup, Ints]) -> Table:
@@ -202,9 +224,9 @@ def _rank_table(counts: dict[Setup, Ints]) -> Table:
     entries = []
     for setup, found in counts.items():
         for first, last in _BANDS:
-            band = f"{first} to {last}" if first < last else str(first)
-            place = (*setup, ("rank", f"over {DEEPEST_RANK}" if first > DEEPEST_RANK else band))
+            band = f"Ranks {first} to {last}" if first < last else f"Rank {first}"
+            place = (*setup, ("metric", f"Beyond {DEEPEST_RANK}" if first > DEEPEST_RANK else band))
             entries.append((place, entry(*found[:, first : last + 1].sum(axis=1).tolist())))
-    caption = "Per cent, then the number of images from each kind of search."
-    title = "P(in gallery given rank)"
-    return pivot("rank-patterns", title, caption, entries, ["rank"], folded=True)
+    caption = "The chance is in per cent. Beneath it are the images from each kind of search."
+    title = "The chance of being in the gallery, by rank"
+    return pivot("rank-patterns", title, caption, entries, ["metric"], folded=True)

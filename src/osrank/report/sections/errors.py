@@ -3,19 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
 from osrank.core.arrays import Floats
 from osrank.metrics import intervals
 from osrank.report import charts
-from osrank.report.blocks import Chart, Entry, Section, Table, pivot, rate_entry
+from osrank.report.blocks import Chart, Entry, Look, Section, Table, pivot, points_table, rate_entry
 from osrank.report.measures import CMC_RANKS, FNIR, FPIR, FPIR_GRID, Errors, Measured, Metric
 from osrank.report.ranking import choose_panels, choose_series, overall
 from osrank.report.study import Method, Setup, Study
-from osrank.report.wording import Levels, counted, listed, percent, plain, without
+from osrank.report.wording import Levels, counted, listed, percent, plain, some_of, without
 
 _SMALL_GAP = 0.02  # A sample that cannot rule out a wider gap is too small to tell.
 _CLEAR, _TOO_FEW, _CLOSE = "clear gap", "too few to tell", "close"
@@ -83,11 +82,11 @@ def _error_table(study: Study, found: _Found, grouped: bool) -> Table:
                     yield (*place, ("metric", noun)), _counts(errors)
 
     caption = (
-        "At each decider's own threshold: per cent with 95% intervals, and searches summed over "
+        "Rates are in per cent, at each decider's own threshold, and searches are summed over "
         "seeds. A miss is an enrolled person who is rejected or given the wrong name."
     )
     if target:
-        caption += f" The target FPIR is {100 * target:g}%; a rate clearly above it is marked."
+        caption += f" The target FPIR is {100 * target:g}%, and bold marks a rate clearly above it."
     title = "FPIR and FNIR" + (" of each group" if grouped else "")
     return pivot("errors", title, caption, entries(), ["metric"])
 
@@ -113,27 +112,27 @@ def gap_entry(groups: _ByGroup) -> Entry:
     if low > 0:
         values = {"gap": gap, "low": low, "high": high}
         pair = {"": _CLEAR, "higher": highest, "lower": lowest}
-        detail = f"by {percent(gap)} points ({percent(low)} to {percent(high)})"
-        return Entry(f"{highest} above {lowest}", detail, {**pair, **values}, "bad")
+        text = f"{highest} above {lowest} by {percent(gap)}"
+        return Entry(text, "", {**pair, **values}, "bad", f"{percent(low)} to {percent(high)}")
     widest = max(abs(end) for pair in ends.values() for end in pair)
     verdict = _TOO_FEW if widest > _SMALL_GAP else _CLOSE
-    return Entry(
-        verdict, f"a gap could be {percent(widest)} points", {"": verdict, "at most": widest}
-    )
+    return Entry(verdict, f"gap could be {percent(widest)}", {"": verdict, "at most": widest})
 
 
 def _gap_table(gaps: dict[tuple[Method, Setup, Metric], Entry]) -> Table:
     return pivot(
         "group-gaps",
         "Gaps between groups",
-        "A gap is named only where its interval leaves out zero, allowing for the number of pairs "
-        f"of groups. Where a gap of {100 * _SMALL_GAP:g} points cannot be ruled out either, there "
-        "are too few subjects to tell. With many rows, expect up to one gap in twenty by chance.",
+        "Gaps are in points. One is named only where its 95% interval leaves out zero, allowing "
+        f"for the number of pairs of groups. Where a gap of {100 * _SMALL_GAP:g} points cannot be "
+        "ruled out either, there are too few subjects to tell. Up to one row in twenty may show a "
+        "gap by chance.",
         (
             ((method.level, *setup, ("metric", metric.name)), entry)
             for (method, setup, metric), entry in gaps.items()
         ),
         ["metric"],
+        on_intervals="The ranges are those intervals.",
     )
 
 
@@ -141,17 +140,20 @@ def _summary(gaps: dict[tuple[Method, Setup, Metric], Entry]) -> str:
     """What the gaps come to for the leading decider."""
     leader = next(iter(gaps))[0]
     phrases = {
-        _CLEAR: "differs clearly between groups",
-        _CLOSE: f"is within {100 * _SMALL_GAP:g} points across groups",
-        _TOO_FEW: "rests on too few subjects to tell groups apart",
+        _CLEAR: "clear",
+        _CLOSE: f"under {100 * _SMALL_GAP:g} points",
+        _TOO_FEW: "too uncertain to judge",
     }
-    sentences = []
+    clauses = []
     for metric in (FPIR, FNIR):
         seen = Counter(e.values[""] for (m, _, k), e in gaps.items() if (m, k) == (leader, metric))
-        where = f" in {{}} of {seen.total()} setups" if seen.total() > 1 else ""
-        if parts := [words + where.format(seen[v]) for v, words in phrases.items() if seen[v]]:
-            sentences.append(f"{metric.name} {listed(parts)}.")
-    return f"For {leader.name}, {' '.join(sentences)}"
+        parts = [
+            words + (f" in {some_of(seen[v], seen.total(), 'setup')}" if seen.total() > 1 else "")
+            for v, words in phrases.items()
+            if seen[v]
+        ]
+        clauses += [f"gap in {metric.name} between groups is {listed(parts)}."] if parts else []
+    return f"For {leader.name}, the {' The '.join(clauses)}"
 
 
 def undecided(study: Study) -> Section | None:
@@ -167,8 +169,8 @@ def undecided(study: Study) -> Section | None:
             }
             entries += [((method.level, *setup, ("kind", k)), e) for k, e in counts.items()]
     caption = (
-        "Test searches for which the decider had no threshold, summed over seeds. Nobody is named "
-        "in them: the rates count an enrolled person as missed, and a stranger as not accepted."
+        "The decider had no threshold for these test searches, which are summed over seeds. It "
+        "names nobody in them, so an enrolled person counts as missed and a stranger as rejected."
     )
     table = pivot("undecided", "Undecided searches", caption, entries, ["kind"])
     return Section("Undecided searches", [table]) if table.rows else None
@@ -185,7 +187,7 @@ def undecided_text(study: Study, methods: Sequence[Method]) -> str:
             )
     if not counts:
         return ""
-    return f"Some searches were undecided, and count as not accepted: {listed(counts)}."
+    return f"Some searches were undecided, and count as rejections: {listed(counts)}."
 
 
 def _totals(study: Study, setups: Sequence[Setup], method: Method) -> dict[str, int]:
@@ -212,33 +214,63 @@ def _trade_off(study: Study) -> Chart | None:
     drawn = [curve for line in curves.lines.values() for curve in line.values()]
     lowest = min(fpirs[np.isfinite(drawn).any(0)][0], 10)
     marks = (2, 5, 10, 20, 50, 100) if lowest > 1 else (0.001, 0.01, 0.1, 1, 10, 100)
-    ticks = [tick for tick in marks if tick >= lowest]
-    labels = "FPIR (%, log scale)", "FNIR (%)"
-    draw = partial(curves.draw, fpirs, ticks, *labels, xscale="log", xlim=(lowest, 100))
+
+    def draw(setup: Setup, axes: Axes) -> None:
+        here = [(fpirs, np.where(ys > 0, ys, np.nan), look) for ys, look in curves.within(setup)]
+        charts.draw_curves(axes, here)
+        charts.log_percent_axis(axes, (y for _, ys, _ in here for y in ys))
+        ticks = [tick for tick in marks if tick >= lowest]
+        charts.x_axis(axes, ticks, log=True, ends=(lowest / 1.1, 110))
+        if {y for ys, _ in curves.within(setup) for y in ys[np.isfinite(ys)]} == {0}:
+            axes.text(0.5, 0.5, "No misses", ha="center", va="center", transform=axes.transAxes)
+
     caption = (
-        "Lower is better. Each threshold is read from the test searches, so the curves compare "
-        "scores, not decisions. They are means over seeds, and start where the sample can measure "
-        f"the FPIR.{curves.remark}"
+        "Lower is better, and both axes are logarithmic. A curve is a mean over seeds. It starts "
+        "at the lowest FPIR that the searches can measure, and stops if no misses are left. The "
+        "thresholds come from the test searches, so this compares scores, not decisions."
     )
-    return Chart("fnir-against-fpir", "FNIR against FPIR", caption, draw)
+    return Chart(
+        "fnir-against-fpir",
+        "FNIR against FPIR",
+        caption + curves.remark,
+        curves.shown.panels("FPIR (%)", "FNIR (%)", draw),
+        curves.legend,
+        curves.shown.across,
+        lambda: curves.points("FPIR", FPIR_GRID, "FNIR"),
+    )
 
 
 def _cmc(study: Study) -> Chart | None:
     curves = _Curves(study, lambda measured: measured.cmc)
     if not curves.lines:
         return None
-    draw = partial(curves.draw, np.array(CMC_RANKS), [1, 5, 10, 15, 20], "Rank", "Found (%)")
+
+    def draw(setup: Setup, axes: Axes) -> None:
+        here = [(CMC_RANKS, ys, look) for ys, look in curves.within(setup)]
+        charts.draw_curves(axes, here)
+        charts.percent_axis(axes, (y for _, ys, _ in here for y in ys))
+        charts.x_axis(axes, [1, 2, 5, 10, 20], log=True, ends=(0.93, 21.5))
+
     caption = (
-        "The share of enrolled people whose own subject is among the top candidates, with no "
-        f"threshold; means over seeds.{curves.remark}"
+        "The curves show how often an enrolled person is among the top candidates, with no "
+        "threshold. They are means over seeds, and the rank is on a log scale."
     )
-    return Chart("cmc", "Cumulative match characteristic (CMC)", caption, draw)
+    return Chart(
+        "cmc",
+        "Cumulative match characteristic (CMC)",
+        caption + curves.remark,
+        curves.shown.panels("Rank", "Found (%)", draw),
+        curves.legend,
+        curves.shown.across,
+        lambda: curves.points("Rank", CMC_RANKS, "Found"),
+    )
 
 
 class _Curves:
     """Each method's curve in each setup, less the methods that repeat an earlier one's curves."""
 
     def __init__(self, study: Study, curve_of: Callable[[Measured], Floats]) -> None:
+        self._study, self._curve_of = study, curve_of
         self.shown = choose_panels(study, study.setups)
         lines: dict[Method, dict[Setup, Floats]] = {}
         alike: dict[bytes, list[Method]] = defaultdict(list)
@@ -246,37 +278,39 @@ class _Curves:
             study.methods, key=lambda m: m.decider in study.traits.rank_classifiers
         ):
             line = {
-                setup: np.mean([curve_of(measured) for measured in seeds], axis=0)
-                for setup in self.shown.setups
-                if (seeds := study.measured(setup, method))
+                s: self._mean(s, method) for s in self.shown.setups if (s, method) in study.runs
             }
             if any(np.isfinite(curve).any() for curve in line.values()):
                 same = alike[repr(list(line)).encode() + np.array([*line.values()]).data]
                 same.append(method)
                 lines[same[0]] = line
-        looks, remark = choose_series(study, list(lines))
-        self.looks: dict[Method, charts.Look] = {
-            method: look | {"marker": ""} for method, look in looks.items()
-        }
-        self.lines = {method: lines[method] for method in looks}
+        self._looks, remark = choose_series(study, list(lines))
+        self.legend = {method.name: look for method, look in self._looks.items()}
+        self.lines = {method: lines[method] for method in self._looks}
         self.remark = self.shown.remark + remark
         for first, *others in alike.values():
-            if others and first in looks:
-                self.remark += f" {first.name} also stands for {listed(m.name for m in others)}."
+            if others and first in self._looks:
+                verb = "has" if len(others) == 1 else "have"
+                names = listed(method.name for method in others)
+                self.remark += f" {names} {verb} the same curve as {first.name}."
         if len(self.shown.setups) > 1:
             self.remark += " Each panel has its own vertical scale."
 
-    def draw(
-        self, xs: Floats, ticks: Sequence[float], x_label: str, y_label: str, **x_axis: object
-    ) -> Figure:
-        legend = {method.name: look for method, look in self.looks.items()}
-        figure, panels = self.shown.draw(x_label, y_label, legend, shared_y=False)
-        for setup, axes in panels.items():
-            axes.set(**x_axis)
-            axes.minorticks_off()
-            axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-            for method, line in self.lines.items():
-                if setup in line:
-                    axes.plot(xs, 100 * line[setup], **self.looks[method])
-            charts.share_y([axes])
-        return figure
+    def within(self, setup: Setup) -> list[tuple[Floats, Look]]:
+        """The curves of one panel, in per cent."""
+        here = (method for method, line in self.lines.items() if setup in line)
+        return [(100 * self.lines[method][setup], self._looks[method]) for method in here]
+
+    def points(self, x_head: str, xs: Sequence[float], y_head: str) -> Table:
+        """Those of every method and setup, drawn or not."""
+        return points_table(
+            ((*setup, method.level), {x_head: x, y_head: float(y)})
+            for setup in self._study.setups
+            for method in self._study.methods_in(setup)
+            for x, y in zip(xs, self._mean(setup, method), strict=True)
+            if np.isfinite(y)
+        )
+
+    def _mean(self, setup: Setup, method: Method) -> Floats:
+        seeds = self._study.measured(setup, method)
+        return np.asarray(np.mean([self._curve_of(measured) for measured in seeds], axis=0))

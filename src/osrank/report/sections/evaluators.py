@@ -9,7 +9,6 @@ from osrank.report.sections.errors import errors_by_group, gap_entry
 from osrank.report.study import Study
 from osrank.report.wording import Levels, listed
 
-_MOST_UNFOLDED = 30  # A table with more rows is folded.
 _SUMMARIES = {"fpir_ratio": "FPIR ratio", "fnir_ratio": "FNIR ratio", "garbe": "GARBE"}
 
 
@@ -24,13 +23,12 @@ def rates(study: Study) -> Section | None:
     if not any(entry.values for _, entry in entries):
         return None
     caption = (
-        "Per cent, with 95% intervals. Identification takes the threshold at which 0.3% of these "
-        "strangers are accepted, which needs 334 of their searches. Investigation takes none: an "
-        "enrolled person is missed if they are not among the top 1, 10 or 50 subjects."
+        "Rates are in per cent. Identification uses the threshold at which 0.3% of strangers are "
+        "accepted, so it needs at least 334 searches for strangers. Investigation uses no "
+        "threshold: an enrolled person is missed unless they are in the top 1, 10 or 50."
     )
-    title, folded = "Identification and investigation", len(study.runs) > _MOST_UNFOLDED
-    table = pivot("investigation", "Miss rates", caption, entries, ["metric"], folded=folded)
-    return Section(title, [table])
+    table = pivot("investigation", "Miss rates", caption, entries, ["metric"])
+    return Section("Identification and investigation", [table])
 
 
 def differentials(study: Study) -> Section | None:
@@ -53,24 +51,24 @@ def differentials(study: Study) -> Section | None:
     ]
     text = (
         "Here every group meets the same threshold: the one at which FPIR over all the test "
-        f"searches is {shown}. A decider's "
-        "own thresholds, in the section above, may differ by group."
+        f"searches is {shown}. A decider's own thresholds, in the section above, may differ by "
+        "group."
     )
     caption = (
         "A ratio is the highest group's rate over the lowest's, and has no value if that is zero. "
         "GARBE is the mean of Gini's coefficients of FPIR and FNIR: 0 for equal rates, and 1 if "
-        "one group has every error. Few errors make both noisy, so see whether the gap is clear."
+        "one group has every error. Both are noisy when errors are few, so check whether the gap, "
+        "in points, is clear."
     )
-    folded = len(found) > _MOST_UNFOLDED
     tables = (
-        pivot("differentials", "Differentials", caption, summaries, ["metric"], folded=folded),
+        pivot("differentials", "Differentials", caption, summaries, ["metric"]),
         pivot(
             "shared-threshold",
-            "FPIR and FNIR of each group at that threshold",
-            "Per cent, with 95% intervals that hold the threshold fixed.",
+            "FPIR and FNIR of each group at the shared threshold",
+            "Rates are in per cent.",
             each_group,
             ["metric"],
-            folded=folded,
+            on_intervals="The ranges are 95% intervals that hold the threshold fixed.",
         ),
     )
     return Section("Groups at one shared threshold", [text, *tables])

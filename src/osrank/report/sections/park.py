@@ -1,15 +1,25 @@
 """DIR at each FAR, and Park et al.'s Table IV, Table V and Figure 2."""
 
 from collections.abc import Iterator
+from functools import partial
 from statistics import fmean
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from osrank.metrics import intervals
 from osrank.report import charts
-from osrank.report.blocks import Chart, Entry, Section, Table, change_entry, pivot
+from osrank.report.blocks import (
+    Chart,
+    Entry,
+    Panel,
+    Section,
+    Table,
+    change_entry,
+    pivot,
+    points_table,
+)
 from osrank.report.measures import AUC, DIR
 from osrank.report.ranking import MOST_SERIES, rate_entries
 from osrank.report.study import Cell, Study
@@ -44,18 +54,22 @@ def detection(study: Study) -> Section | None:
     if not any(entry.values for _, entry in entries):
         return None
     caption = (
-        "Per cent, with 95% intervals; marked where one is clearly best in its setup. DIR is the "
+        "Rates are in per cent, and bold marks one that is clearly best in its setup. DIR is the "
         "share of enrolled people who are accepted under the right name. FAR is another name for "
-        "FPIR, and its threshold is read from the test searches. An interval reaches down to zero "
-        "where there are too few strangers to fix that threshold."
+        "FPIR, and its threshold comes from the test searches."
+    ) + (" Park et al. give these rates in their Table IV." if study.follows_park else "")
+    on_intervals = (
+        "The ranges are 95% intervals, which reach down to zero where there are too few strangers "
+        "to fix the threshold."
     )
-    source = " (Park et al.'s Table IV)" if study.follows_park else ""
-    table = pivot("dir", f"DIR at each FAR{source}", caption, entries, ["metric"])
+    table = pivot("dir", "DIR at each FAR", caption, entries, ["metric"], on_intervals=on_intervals)
     return Section("Detection and identification", [table])
 
 
 def geometry(study: Study) -> Section | None:
-    return Section.of("How the vectors lie", _table_5(study), _top_two(study), _figure_2(study))
+    return Section.of(
+        "Geometry of the face vectors", _table_5(study), _top_two(study), _figure_2(study)
+    )
 
 
 def _table_5(study: Study) -> Table | None:
@@ -65,11 +79,11 @@ def _table_5(study: Study) -> Table | None:
             entries += [*_means(row, cells, _CLUSTERS)]
             entries.append(((*row, ("metric", "NAC's gain in AUC")), _nac_gain(cells)))
     caption = (
-        f"Of the gallery's vectors; means over seeds. {_OWN_DEFINITIONS} A Davies-Bouldin index of "
-        "0 means perfect clusters. NAC's gain over the cosine is in points, with a paired 95% "
-        "interval where both deciders ran."
+        "These describe the gallery's vectors, as Park et al. do in their Table V, and are means "
+        f"over seeds. {_OWN_DEFINITIONS} A Davies-Bouldin index of 0 means perfect clusters. NAC's "
+        "gain over the cosine is in points."
     )
-    title = "Clustering, and NAC's gain (Park et al.'s Table V)"
+    title = "Clustering and NAC's gain"
     return pivot("table-v", title, caption, entries, ["metric"]) if entries else None
 
 
@@ -79,8 +93,8 @@ def _top_two(study: Study) -> Table | None:
     if not any(entry.values for _, entry in entries):
         return None
     caption = (
-        "The mean of the best cosine less the second best. NAC relies on this being wider for "
-        "known probes."
+        "The gap is the best cosine less the second best, averaged over probes. NAC relies on it "
+        "being wider for known probes."
     )
     return pivot("top-two-gap", "The gap between the top two scores", caption, entries, ["metric"])
 
@@ -121,23 +135,31 @@ def _figure_2(study: Study) -> Chart | None:
     }
     if not lines:
         return None
-    looks: dict[str, charts.Look] = {
-        n: charts.look(i) | {"marker": ""} for i, n in enumerate([*lines][: 2 * MOST_SERIES])
+    looks = {name: charts.look(index) for index, name in enumerate([*lines][: 2 * MOST_SERIES])}
+    means = {
+        name: {c: np.mean([cell.result.curves[c] for cell in cells], axis=0) for c in _PER_EPOCH}
+        for name, cells in lines.items()
     }
 
-    def draw() -> Figure:
-        titles = list(_PER_EPOCH.values())
-        figure, panels = charts.panels(titles, "Epoch", "Degrees", looks, shared_y=False)
-        for curve, axes in zip(_PER_EPOCH, panels, strict=True):
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-            for name, look in looks.items():
-                axes.plot(np.mean([c.result.curves[curve] for c in lines[name]], axis=0), **look)
-        return figure
+    def draw(curve: str, axes: Axes) -> None:
+        drawn = ((means[name][curve], look) for name, look in looks.items())
+        charts.draw_curves(axes, [(range(len(ys)), ys, look) for ys, look in drawn])
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.yaxis.set_major_locator(MaxNLocator(4))
+
+    def points() -> Table:
+        return points_table(
+            ((("tuning", name),), {"Epoch": epoch, "Inter-class": inter, "Intra-class": intra})
+            for name, curves in means.items()
+            for epoch, (inter, intra) in enumerate(np.transpose([*curves.values()]).tolist())
+        )
 
     caption = (
-        "Means over seeds; epoch 0 is before tuning. A large gallery is followed through a sample "
-        "of its subjects, who lie further apart than the whole gallery's do."
+        "Park et al. show this in their Figure 2. The curves are means over seeds, and epoch 0 is "
+        "before tuning. A large gallery is followed through a sample of its subjects, who lie "
+        "further apart than the whole gallery's do."
     )
     if len(looks) < len(lines):
         caption += f" Only {len(looks)} of {len(lines)} lines are drawn."
-    return Chart("figure-2", "The gallery during tuning (Park et al.'s Figure 2)", caption, draw)
+    panels = [Panel(title, "Epoch", "Degrees", partial(draw, c)) for c, title in _PER_EPOCH.items()]
+    return Chart("figure-2", "The gallery during tuning", caption, panels, looks, points=points)

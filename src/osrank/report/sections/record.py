@@ -5,15 +5,16 @@ from dataclasses import replace
 
 from osrank.report.blocks import Entry, Row, Section, Table, factor_head, text_table
 from osrank.report.study import decider_titles, swept_factors
-from osrank.report.wording import Wording, counted, distinct_values, plain
+from osrank.report.wording import Wording, capital, counted, distinct_values, listed, plain
 from osrank.results.records import CellResult
 from osrank.results.store import Sweep
 
 _NO_FACE = {
-    "n_mated_no_face": "kept, as a miss: a mated probe with no face, or none in the gallery",
-    "n_nonmated_no_face": "kept, as rejected: a stranger's probe with no face",
+    "n_mated_no_face": "kept as a miss: no face was found in a mated probe or its enrolled photos",
+    "n_nonmated_no_face": "kept as a rejection: no face was found in a stranger's probe",
 }
 _OF_THE_MATCHER = ("matcher_sha256", "channel_order", "own_training_set")
+_ON_SINGLE_PAIRS = ("max_score", "fusion", "caface")
 
 
 def sections(sweep: Sweep, wording: Wording) -> list[Section]:
@@ -22,10 +23,10 @@ def sections(sweep: Sweep, wording: Wording) -> list[Section]:
         words = [wording.settings(result) for result in sweep.results]
         folded = (replace(table, folded=True) for table in (_settings(words), _versions(sweep)))
         repeat = [_weights(sweep, words), *folded]
-        text = "Paths are left out of this report; each cell's config.yaml has them."
+        text = "Paths are left out of this report. They are in each cell's config.yaml."
         sections += [
-            Section("Dropped and noted", [_dropped(sweep), *_notes(sweep)]),
-            Section("To repeat it", [text, *(table for table in repeat if table.rows)]),
+            Section("Dropped data and notes", [_dropped(sweep), *_notes(sweep)]),
+            Section("How to repeat it", [text, *(table for table in repeat if table.rows)]),
             Section("The deciders", [_glossary(sweep)]),
         ]
     return sections
@@ -39,8 +40,11 @@ def _unfinished(sweep: Sweep, wording: Wording) -> Section:
         words, failed = wording.settings(cell), sweep.folder.cell(cell.id).error is not None
         status = Entry("failed", tone="bad") if failed else Entry("not run")
         rows.append(Row([words.get(factor, "") for factor in factors], [status]))
-    caption = "Run the same command with the same out= to do them. A failed cell has an error.txt."
-    title = f"{len(rows)} of {counted(len(sweep.plan.cells), 'cell')} unfinished"
+    caption = (
+        "To finish them, run the same command with the same out=. "
+        "If a cell failed, its error.txt says why."
+    )
+    title = f"{capital(counted(len(rows), 'cell'))} of {len(sweep.plan.cells)} did not finish"
     heads = [factor_head(factor) for factor in factors]
     return Section(
         "Unfinished cells", [Table("unfinished", title, caption, heads, ["State"], rows)]
@@ -63,9 +67,11 @@ def _dropped(sweep: Sweep) -> Table | str:
         return [Entry(text, values={"fewest": low, "most": high}), cells]
 
     rows = [Row(where, entries(each)) for where, each in sorted(counts.items())]
-    caption = "Each cell's dropped.csv has the names."
+    caption = "The names are in each cell's dropped.csv."
     heads = ["Dataset", "Group", "Reason"]
-    return Table("dropped", "What was dropped", caption, heads, ["In a cell", "Cells"], rows)
+    return Table(
+        "dropped", "What was dropped", caption, heads, ["Per cell", "Cells affected"], rows
+    )
 
 
 def _losses(result: CellResult) -> dict[str, int]:
@@ -87,7 +93,7 @@ def _weights(sweep: Sweep, words: list[dict[str, str]]) -> Table:
         if (digest := result.provenance.get("matcher_sha256"))
     )
     heads = ["Matcher", "SHA-256", "Channel order"]
-    return text_table("weights", "Weights", "The files that were loaded.", heads, list(rows))
+    return text_table("weights", "Weights", "These files were loaded.", heads, list(rows))
 
 
 def _settings(words: list[dict[str, str]]) -> Table:
@@ -95,24 +101,25 @@ def _settings(words: list[dict[str, str]]) -> Table:
     rows = [
         (key, " | ".join(values[key])) for key in sorted(values, key=lambda k: len(values[k]) == 1)
     ]
-    caption = "Those that take several values come first."
+    caption = "The settings that take several values come first."
     return text_table("settings", "Settings", caption, ["Setting", "Values"], rows)
 
 
 def _versions(sweep: Sweep) -> Table:
     values = distinct_values([result.provenance for result in sweep.results])
     rows = [(key, " | ".join(each)) for key, each in values.items() if key not in _OF_THE_MATCHER]
-    caption = "Of the runs, not of this report."
+    caption = "These are the versions that ran the cells."
     return text_table("versions", "Versions", caption, ["Name", "Version"], rows)
 
 
 def _glossary(sweep: Sweep) -> Table:
     about = {n: plain(t.description) for r in sweep.results for n, t in r.traits.deciders.items()}
     rows = [(title, plain(name), about[name]) for name, title in decider_titles(sweep).items()]
-    caption = (
-        "Max score, Fusion and CAFace take Bhatta et al.'s threshold under their protocol: a false "
-        "match rate over single pairs. Under the other protocols, thresholds come from the gallery "
-        "alone."
-    )
+    caption = "A decider scores the top candidate of a search, and accepts or rejects it."
+    if paired := [title for title, name, _ in rows if name in _ON_SINGLE_PAIRS]:
+        caption += (
+            f" Under Bhatta et al.'s protocol, the threshold of {listed(paired)} comes from a "
+            "false match rate over single pairs. Under the others it comes from the gallery alone."
+        )
     heads = ["Decider", "In results.csv", "What it is"]
     return text_table("deciders", "What each decider is", caption, heads, rows)

@@ -1,15 +1,21 @@
 """Every decider in every setup, and sweeps side by side."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
+from osrank.core.arrays import Floats
 from osrank.metrics.intervals import difference
 from osrank.report import charts
 from osrank.report.blocks import (
+    CLEAR_CHANGE,
     Chart,
     Entry,
+    Panel,
     Row,
     Section,
     Table,
@@ -24,6 +30,7 @@ from osrank.report.study import Method, Setup, Study
 from osrank.report.wording import capital, counted, distinct_values, percent
 
 _MOST_SETUPS = 240  # A sweep with more has no heat map.
+_MOST_ROWS, _MOST_COLUMNS = 16, 5  # Of a panel of the heat map.
 
 
 def in_full(study: Study) -> Section | None:
@@ -46,11 +53,15 @@ def _scores(study: Study) -> Table:
     tunings = " and tuning" if "finetune" in study.factors else ""
     title = f"{capital(study.headline.name)} of every decider{tunings}"
     caption = (
-        "Per cent, with 95% intervals. Within a setup all deciders answer the same probes. One is "
-        "marked only where its paired interval against every other leaves out zero. A dash stands "
-        "where a cell is missing, or too small for the figure."
+        "Rates are in per cent. Within a setup, all deciders answer the same probes, and bold "
+        "marks one that is clearly better than every other."
     )
-    return pivot("results", title, caption, entries, _across(study))
+    table = pivot("results", title, caption, entries, _across(study))
+    if all(entry.values for row in table.rows for entry in row.entries):
+        return table
+    return replace(
+        table, caption=f"{caption} A dash stands for what was not run or not measurable."
+    )
 
 
 def _differences(study: Study) -> Table | None:
@@ -65,14 +76,15 @@ def _differences(study: Study) -> Table | None:
         for method, score in study.scores(setup, metric).items()
     )
     caption = (
-        f"Points of {metric.name}, with 95% intervals; marked where the interval leaves out zero. "
-    ) + reference_text(study, whole)
+        f"Differences in {metric.name} are in points. {CLEAR_CHANGE} {reference_text(study, whole)}"
+    )
     title, folded = "Paired differences from the reference", len(study.setups) > 6
     return pivot("differences", title, caption, entries, _across(study), folded=folded)
 
 
 def _spread(study: Study) -> Table | None:
-    if all(len(cells) < 2 for cells in study.runs.values()):
+    seeds = {len(cells) for cells in study.runs.values()}
+    if max(seeds) < 2:
         return None
 
     def entry(setup: Setup, method: Method) -> Entry:
@@ -82,15 +94,18 @@ def _spread(study: Study) -> Table | None:
         low, high, deviation = min(values), max(values), float(np.std(values, ddof=1))
         return Entry(
             f"± {percent(deviation)}",
-            f"{percent(low)} to {percent(high)}, {len(values)} seeds",
+            f"{percent(low)} to {percent(high)}"
+            + (f", {len(values)} seeds" if seeds - {len(values)} else ""),
             {"sd": deviation, "lowest": low, "highest": high, "seeds": len(values)},
         )
 
     return pivot(
         "seeds",
         "Spread over seeds",
-        f"The standard deviation of {study.headline.name} in points, then the lowest and highest "
-        "seed. Seeds redraw the gallery, the split and the training, but reuse the same people.",
+        f"Each entry is the standard deviation of {study.headline.name} in points, over "
+        f"{'up to ' if len(seeds) > 1 else ''}{max(seeds)} seeds, with the lowest and highest "
+        "result. A new seed redraws the gallery, the split and the training, but uses the same "
+        "people.",
         (((*s, m.level), entry(s, m)) for s in study.setups for m in study.methods_in(s)),
         _across(study),
         head=capital(study.headline.name),
@@ -113,8 +128,8 @@ def _heat_map(study: Study) -> Chart | None:
     return Chart(
         "heat-map",
         f"{capital(study.headline.name)} by {', '.join(varied[:-1])} and {varied[-1]}",
-        "Per cent; darker is worse. The tables give the intervals.",
-        lambda: _draw(grids, study.headline.lower_is_better),
+        "Rates are in per cent, and darker is worse. The tables give the intervals.",
+        list(_panels(grids, study.headline.lower_is_better)),
     )
 
 
@@ -123,32 +138,35 @@ def _grid(study: Study, method: Method, across: list[str]) -> Table:
     return pivot("", "", "", entries, across)
 
 
-def _draw(grids: dict[str, Table], lower_is_better: bool) -> Figure:
+def _panels(grids: dict[str, Table], lower_is_better: bool) -> Iterator[Panel]:
+    """One for each grid, or several for a large one, all shaded on one scale."""
     first = next(iter(grids.values()))
-    labels = [charts.shorten(", ".join(filter(None, row.labels)), 40) for row in first.rows]
-    left, height = 0.3 + 0.066 * max(map(len, labels)), 0.25 * len(labels)
-    width = (charts.WIDTH - left) / len(grids)
-    rows = [[row.entries for row in grid.rows] for grid in grids.values()]
-    values = np.array([[[e.values.get("", np.nan) for e in row] for row in grid] for grid in rows])
+    labels = [", ".join(filter(None, row.labels)) for row in first.rows]
+    entries = [[row.entries for row in grid.rows] for grid in grids.values()]
+    values = np.array([[[e.values.get("", np.nan) for e in row] for row in g] for g in entries])
     badness = values if lower_is_better else -values
     shades = (badness - np.nanmin(badness)) / max(np.nanmax(badness) - np.nanmin(badness), 0.05)
-    figure = Figure(figsize=(charts.WIDTH, height + 0.95))
-    for index, (title, grid) in enumerate(grids.items()):
-        axes = charts.place(figure, left + index * width, 0.4, width - 0.2, height)
-        axes.pcolormesh(shades[index], cmap="Blues", vmin=-0.05, vmax=1.05, ec="white", lw=1)
-        for (y, x), shade in np.ndenumerate(shades[index]):
-            colour = "white" if shade > 0.55 else charts.INK
-            text = grid.rows[y].entries[x].text
-            axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", color=colour)
-        heads = [
-            charts.shorten(head, max(4, int(15 * width / len(grid.heads)))) for head in grid.heads
-        ]
-        axes.set_xticks(np.arange(len(heads)) + 0.5, heads)
-        names = labels if index == 0 else []
-        axes.set_yticks(np.arange(len(names)) + 0.5, names)
-        axes.set(title=charts.shorten(title, 55), frame_on=False, ylim=(len(labels), 0))
-        axes.grid(False)
-    return figure
+    for rows in _runs(len(labels), _MOST_ROWS):
+        for columns in _runs(len(first.heads), _MOST_COLUMNS):
+            for index, title in enumerate(grids):
+                texts = [[entry.text for entry in row[columns]] for row in entries[index][rows]]
+                draw = partial(_shade, shades[index, rows, columns], texts)
+                yield Panel(title, "", "", draw, labels[rows], first.heads[columns])
+
+
+def _runs(count: int, most: int) -> list[slice]:
+    size = math.ceil(count / math.ceil(count / most))
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def _shade(shades: Floats, texts: list[list[str]], axes: Axes) -> None:
+    ys, xs = (np.arange(count + 1) - 0.5 for count in shades.shape)
+    axes.pcolormesh(xs, ys, shades, cmap="Blues", vmin=-0.05, vmax=1.05, ec="white", lw=1)
+    for (y, x), shade in np.ndenumerate(shades):
+        colour = "white" if shade > 0.55 else charts.INK
+        axes.text(x, y, texts[y][x], ha="center", va="center", color=colour)
+    axes.set_frame_on(False)
+    axes.grid(False)
 
 
 def comparable(studies: Sequence[Study]) -> list[tuple[Study, Study]]:
@@ -182,15 +200,16 @@ def comparison(first: Study, second: Study) -> Section:
 
     if shared:
         caption = (
-            f"Per cent, with 95% intervals; means over the {counted(len(shared), 'setup')} that "
-            "both sweeps have. Differences are paired wherever the same subjects recur."
+            f"Rates are in per cent, over the {counted(len(shared), 'setup')} that both sweeps "
+            "have. The difference is the second less the first, and is paired wherever the same "
+            f"subjects recur. {CLEAR_CHANGE}"
         )
     else:
         caption = (
-            "Per cent, with 95% intervals. The sweeps share no setup, so each column is a mean "
-            "over its own, and no difference is given."
+            "Rates are in per cent. The sweeps share no setup, so each column is a mean over its "
+            "own setups, and no difference is given."
         )
-    heads = [first.sweep_name, second.sweep_name, "Second less first"]
+    heads = [first.sweep_name, second.sweep_name, "Difference"]
     title = f"{capital(metric.name)} under {first.protocol_title}"
     table = Table("comparison", title, caption, ["Decider"], heads, rows)
     title = f"{second.sweep_name} against {first.sweep_name}, on {second.dataset}"
@@ -210,5 +229,5 @@ def _what_differs(first: Study, second: Study) -> Table | str:
     if not rows:
         return "Their settings, versions and weights are the same."
     heads = ["Setting", first.sweep_name, second.sweep_name]
-    caption = "Settings, versions and weights."
+    caption = "These settings, versions and weights are not the same in the two sweeps."
     return text_table("what-differs", "What differs", caption, heads, rows)

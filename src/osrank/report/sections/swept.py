@@ -1,15 +1,23 @@
 """A figure and tables for each swept setting."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
 from osrank.metrics.intervals import Estimate, difference
 from osrank.report import charts
-from osrank.report.blocks import Chart, Section, Table, change_entry, pivot, rate_entry
+from osrank.report.blocks import (
+    CLEAR_CHANGE,
+    Chart,
+    Section,
+    Table,
+    change_entry,
+    pivot,
+    rate_entry,
+)
 from osrank.report.measures import ACCURACY, AUC, FPIR, Metric
 from osrank.report.ranking import choose_panels, choose_series
 from osrank.report.study import Method, Setup, Study
@@ -25,14 +33,15 @@ _AFFECT_FPIR = (  # These get a figure of FPIR too.
     "protocol.gallery_condition",
     "protocol.gallery_condition_share",
 )
-_MOST_UNFOLDED = 30  # A table with more rows is folded.
-_OWN = "Panels and rows name what was tested."
+_MOST_NAMES = 4  # A chart with more names along its x axis gets wide panels.
+_OWN = "The panels and rows are named after what was tested."
 # A title, an axis label and a remark for each factor, under a labelled protocol.
 _WHEN_LABELLED = {
     "protocol.enrolled": (
-        "Number of ranks (Bhatta et al.'s Figure 7)",
-        "Ranks given to the classifier (enrolled images less one)",
-        "A subject with n enrolled images gives n − 1 ranks.",
+        "Number of ranks",
+        "Ranks given to the classifier",
+        "A subject with n enrolled images gives n − 1 ranks. Bhatta et al. show this in their "
+        "Figure 7.",
     ),
     "protocol.subject_share": ("Gallery size", "Subjects in the gallery", ""),
     "protocol.train_condition": ("Training on another condition", "Trained on", _OWN),
@@ -40,14 +49,15 @@ _WHEN_LABELLED = {
 }
 _IN_PARK = {
     "protocol.enrolled": (
-        "Images a subject (Park et al.'s Figure 6)",
-        "Enrolled images a subject",
-        "",
+        "Images per subject",
+        "Enrolled images per subject",
+        "Park et al. show this in their Figure 6.",
     ),
     "nac.k": (
-        "NAC's neighbours (Park et al.'s Figure 5)",
+        "NAC's neighbours",
         "Neighbours, k",
-        "k = 1 is the plain cosine, and k stops at the number of subjects.",
+        "With k = 1, NAC is the plain cosine, and k cannot exceed the number of subjects. Park et "
+        "al. show this in their Figure 5.",
     ),
 }
 
@@ -113,10 +123,11 @@ def _tables(name: str, factor: str, metric: Metric, lines: _Lines) -> list[Table
             scores.append((place, rate_entry(point.estimate, metric.places)))
             changes.append((place, change_entry(moved, metric.lower_is_better, metric.places)))
     table = partial(pivot, across=[factor], order=_values(lines))
-    title, folded = f"{capital(metric.name)} by {factor}", len(lines) > _MOST_UNFOLDED
-    of_scores = table(name, title, "Per cent, with 95% intervals.", scores, folded=folded)
-    title = f"Change in {metric.name} from the first value that was swept"
-    caption = "Points, with paired 95% intervals; marked where the interval leaves out zero."
+    of_scores = table(name, f"{capital(metric.name)} by {factor}", "Rates are in per cent.", scores)
+    title = f"Change in {metric.name} with {factor}"
+    caption = (
+        f"Each is the paired difference, in points, from the first value swept. {CLEAR_CHANGE}"
+    )
     return [of_scores, table(f"change-{name}", title, caption, changes, folded=True)]
 
 
@@ -129,24 +140,33 @@ def _chart(name: str, study: Study, factor: str, metric: Metric, lines: _Lines, 
     shown = choose_panels(study, list(dict.fromkeys(setup for setup, _ in lines)))
     methods, remark = choose_series(study, list(dict.fromkeys(method for _, method in lines)))
     numeric = all(point.x is not None for points in lines.values() for point in points)
-    categories = None if numeric else _values(lines)
-    looks = {m: look | ({} if numeric else {"linestyle": ""}) for m, look in methods.items()}
+    names = [] if numeric else _values(lines)
+    looks = {m: look if numeric else replace(look, width=0) for m, look in methods.items()}
+    drawn = [
+        p.estimate for (s, m), ps in lines.items() if s in shown.setups and m in looks for p in ps
+    ]
+    span = [100 * end for e in drawn for end in ([e.value] if metric.smooth else e.interval())]
 
-    def draw() -> Figure:
-        legend = {method.name: look for method, look in looks.items()}
-        figure, panels = shown.draw(axis, f"{capital(metric.name)} (%)", legend)
-        for setup, axes in panels.items():
-            here = [
-                ([(p.x if numeric else p.value, p.estimate) for p in lines[setup, method]], look)
-                for method, look in looks.items()
-                if (setup, method) in lines
-            ]
-            charts.draw_series(axes, here, categories, bars=not metric.smooth)
-        charts.share_y(figure.axes)
-        return figure
+    def place(point: _Point) -> float:
+        return point.x if numeric and point.x is not None else names.index(point.value)
 
-    caption = "Bars are 95% intervals, set a little apart so that each shows."
+    def draw(setup: Setup, axes: Axes) -> None:
+        here = [
+            ([(place(point), point.estimate) for point in lines[setup, method]], look)
+            for method, look in looks.items()
+            if (setup, method) in lines
+        ]
+        charts.draw_series(axes, here, numeric=numeric, bars=not metric.smooth)
+        charts.percent_axis(axes, span)
+
+    caption = "Bars are 95% intervals, set a little apart so that each can be seen."
     if metric.smooth:
         caption = "The tables give the intervals, which are far narrower for a paired change."
-    caption += shown.remark + remark
-    return Chart(name, f"{capital(metric.name)} against {factor}", caption, draw)
+    return Chart(
+        name,
+        f"{capital(metric.name)} against {factor}",
+        caption + shown.remark + remark,
+        shown.panels(axis, f"{capital(metric.name)} (%)", draw, names),
+        {method.name: look for method, look in looks.items()},
+        2 if len(names) > _MOST_NAMES else shown.across,
+    )
