@@ -69,6 +69,7 @@ def test_a_figure_too_tall_for_a_page_is_continued(tmp_path):
     figure = (tmp_path / "figures" / "cmc.tex").read_text()
     sheets = re.findall(r"\\includegraphics\{(.*?)\}", figure)
     assert sheets == ["cmc", "cmc-part2"]
+    assert "This is the first part." in figure
     svgs = "".join((tmp_path / "figures" / f"{sheet}.svg").read_text() for sheet in sheets)
     assert re.findall(r"damage[A-Z]", svgs) == conditions
 
@@ -137,6 +138,16 @@ def test_deciders_can_be_chosen_and_intervals_left_out(tmp_path):
         text = (tmp_path / "tables" / f"results.{form}").read_text()
         assert f"{100 * float(rows[1]['blur']):.1f}" in text
         assert not re.search(r"\d to \d|interval", text)
+
+
+def test_a_compared_sweep_may_lack_the_chosen_deciders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("nac", "mean"):
+        save_sweep(tmp_path / name, name=name, skills={name: 2}, subjects=20)
+    assert report(["nac", "mean", "--deciders", "nac,nac", "--export", "paper"]) == 0
+    page = (tmp_path / "outputs" / "comparison-selection.html").read_text()
+    assert "covers 1 of the 2 deciders" in page
+    assert "Mean classifier" not in page
 
 
 def test_intervals_are_exported_by_default(exported):

@@ -21,6 +21,7 @@ def beside(found):
     }
 
 
+@pytest.mark.slow
 def test_the_figures_are_the_papers(shared):
     text = (shared / "papers" / "in-or-out-of-gallery.txt").read_text()
     rows = re.findall(r"^(.*?)((?:\t\d\d\.\d\d)+)$", text, re.MULTILINE)

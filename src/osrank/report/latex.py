@@ -12,6 +12,7 @@ _COLUMN, _TEXT, _HEIGHT = 229, 345, 550
 _LINE, _CAPTION_LINE = 10.5, 12  # In a table, which is set at 8 pt, and in a caption.
 _EM, _CAPTION_EM = 7.0, 8.9  # What an em of `layout` comes to in Computer Modern, in the same two.
 _MOST_WAITING = 12  # LaTeX can hold only so many floats that it has not yet placed.
+_CONTINUED = " This is the first part."
 _ESCAPES = str.maketrans(
     {
         **{mark: f"\\{mark}" for mark in "&%$#_{}"},
@@ -38,8 +39,9 @@ def table_floats(table: Table, name: str, marks: Sequence[str]) -> str:
     in_a_column = layout.unwrapped_width(table) <= _COLUMN / _EM
     room, kind = (_COLUMN, "table") if in_a_column else (_TEXT, "table*")
     caption = " ".join([f"{table.title}.", table.whole_caption, *marks])
-    lines = int(_room_beside(caption, room) / _LINE)
+    lines = int(_room_beside(caption + _CONTINUED, room) / _LINE)
     grids = [grid for part in layout.fit(table, room / _EM) for grid in _grids(part, lines)]
+    caption += _CONTINUED if len(grids) > 1 else ""
     setup = [r"\footnotesize\setlength{\tabcolsep}{3.5pt}", _STACK]
     floats = [
         [_heading(table.title, caption, f"tab:{name}", "Table", index, marks), *setup, *grid]
@@ -50,7 +52,7 @@ def table_floats(table: Table, name: str, marks: Sequence[str]) -> str:
 
 def figure_floats(chart: Chart, name: str, files: Sequence[str], marks: Sequence[str]) -> str:
     """`files` are the figure's sheets, which carry the marks too."""
-    caption = _figure_caption(chart, marks)
+    caption = _figure_caption(chart, marks) + (_CONTINUED if len(files) > 1 else "")
     floats = [
         [
             rf"\resizebox{{\atmost}}{{!}}{{\includegraphics{{{file}}}}}\par",
@@ -63,7 +65,7 @@ def figure_floats(chart: Chart, name: str, files: Sequence[str], marks: Sequence
 
 def figure_height(chart: Chart, marks: Sequence[str]) -> float:
     """The inches that a page leaves for the figure, above its caption."""
-    return _room_beside(_figure_caption(chart, marks), _COLUMN) / 72.27
+    return _room_beside(_figure_caption(chart, marks) + _CONTINUED, _COLUMN) / 72.27
 
 
 def _figure_caption(chart: Chart, marks: Sequence[str]) -> str:

@@ -125,8 +125,8 @@ def _gap_table(gaps: dict[tuple[Method, Setup, Metric], Entry]) -> Table:
         "Gaps between groups",
         "Gaps are in points. One is named only where its 95% interval leaves out zero, allowing "
         f"for the number of pairs of groups. Where a gap of {100 * _SMALL_GAP:g} points cannot be "
-        "ruled out either, there are too few subjects to tell. Up to one row in twenty may show a "
-        "gap by chance.",
+        "ruled out either, there are too few subjects to tell. Up to one entry in twenty may show "
+        "a gap by chance.",
         (
             ((method.level, *setup, ("metric", metric.name)), entry)
             for (method, setup, metric), entry in gaps.items()
