@@ -47,7 +47,7 @@ def test_python_callers_get_the_defaults_of_the_command_line():
         ("epochs=5", "did you mean mlp.epochs?"),
         ("condition.sigma=3", "no setting condition.sigma"),
         ("+mlp.width=3", "mlp.width=3"),
-        ("condition=blurr", "choose from blur, captured, downsample"),
+        ("condition=blurr", "choose from blur, camera, captured"),
         ("mlp.dropout=high", "mlp.dropout=high"),
         ("protocol.test_share=1.5", "protocol.test_share=1.5"),
         ("decider=best", "rank_mlp"),

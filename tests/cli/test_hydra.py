@@ -53,7 +53,7 @@ def test_info(topic, shown):
     ("line", "expected"),
     [
         ("osrank id", {"identify"}),
-        ("osrank run condition=d", {"condition=downsample"}),
+        ("osrank run condition=do", {"condition=downsample"}),
         ("osrank run -m condition=blur seed=0,1 condition.si", {"condition.sigma="}),
         ("osrank run decider=nac", {"decider=nac", "decider=nac_tuned"}),
         ("osrank enrol staff photos --no-crops matcher=sf", {"matcher=sface"}),

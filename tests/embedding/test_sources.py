@@ -115,7 +115,7 @@ def test_landmarks_are_asked_of_a_dataset_without_them(tmp_path):
 
 @pytest.fixture
 def models(shared):
-    matcher = Onnx(weights=shared / "models/mobilefacenet_ms1m.onnx")
+    matcher = Onnx(weights=shared / "models/mobilefacenet_ms1m.onnx", precision="float32")
     return matcher, Yunet(weights=shared / "models/face_detection_yunet_2023mar.onnx")
 
 

@@ -21,7 +21,7 @@ def own(group):
 
 
 @pytest.mark.parametrize(
-    "name", [*sorted(set(own("condition")) - {"captured"}), "blur+noise", "grey", "dim"]
+    "name", [*sorted(set(own("condition")) - {"captured", "detect"}), "blur+noise", "grey", "dim"]
 )
 def test_conditions(lab, name):
     testing.check_condition(Condition.option(name, lab))

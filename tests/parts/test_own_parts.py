@@ -98,6 +98,7 @@ def test_a_scorer_is_shown_no_test_label(tmp_path):
         "by_image",
         "by_prototype",
         "by_reference",
+        "cohort",
     }
     matches = searches.by_prototype()
     assert vars(matches).keys() == {"subject", "score", "top", "withheld"}

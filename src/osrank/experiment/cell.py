@@ -254,7 +254,7 @@ class Cell:
                 raise
             self.notes.append(f"{name} was left out: {error}.")
             return None
-        self.curves |= fitted.scorer.curves
+        self.curves = fitted.scorer.curves | self.curves  # the first trial's, as its model is saved
         self.notes += fitted.notes
         if caveat := decider.scorer.caveat(self.inputs.circumstances(self.settings)):
             self.notes.append(f"{name} {caveat}.")

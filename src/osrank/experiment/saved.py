@@ -43,7 +43,8 @@ def load_decider(cell_folder: Folder, name: str, config_dir: Folder | None = Non
 def identity(decider: Decider, saved: Config) -> str:
     """Changes with its code and its files, but not with settings that were added since `saved`."""
     name, contents, code = decider.identity()
-    return digest([name, {key: contents.get(key) for key in flattened(saved)}, code])
+    then = flattened(saved)
+    return digest([name, {key: value for key, value in contents.items() if key in then}, code])
 
 
 @dataclass(frozen=True)
