@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 import osrank  # noqa: F401  (switches off telemetry before anything else is imported)
+from tests.needs import absent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -24,7 +25,6 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 def shared():
     """The folder of real faces, small models and golden outputs beside the checkout."""
     if not SHARED.is_dir():
-        absent = pytest.fail if os.environ.get("CI") else pytest.skip
         absent("the reference folder ../shared is absent")
     return SHARED
 

@@ -13,14 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.needs import program
 from tests.sweeps import free_port, listening, wait_until
-
-
-def program(name, *folders):
-    found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, folders)]))
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
-    return found
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def tuned(study):
     return study("tuned", slice(0, 10), *fewshot, *sweep)
 
 
-def test_a_sweep_over_k_tunes_once_and_reports_paper_2s_columns(tuned):
+def test_a_sweep_over_k_tunes_once_and_reports_park_et_als_columns(tuned):
     assert len(list(tuned.glob("tuned/*/tuned.safetensors"))) == 1
     results = pd.read_csv(tuned / "results.csv")
     assert results.finetune.tolist() == ["bn"] * 4
@@ -63,7 +63,7 @@ def test_every_cell_has_the_loss_curve_in_mlflow(tuned):
         assert points == list(enumerate(cell.curves["finetune/loss"]))
 
 
-def test_the_tuned_file_is_a_matcher_under_paper_1s_protocol(study, tuned):
+def test_the_tuned_file_is_a_matcher_under_bhatta_et_als_protocol(study, tuned):
     (delta,) = tuned.glob("tuned/*/tuned.safetensors")
     out = study("inout", slice(10, 30), "-m", f"matcher.tuned=null,{delta}", "decider=fusion_tuned")
     results = pd.read_csv(out / "results.csv")

@@ -14,7 +14,7 @@ from PIL import Image
 from osrank.embedding import Embedder
 from tests.commands import OSRANK, in_process
 from tests.goldens import write_golden
-from tests.servers import program
+from tests.needs import program
 from tests.sweeps import free_port, read_csv, run_ok
 
 CONDITIONS = ("original", "blur", "downsample")
@@ -217,7 +217,7 @@ def ijbc_folder(shared, few_photos, root):
     return root
 
 
-def test_an_ijbc_folder_under_its_own_protocol_and_paper_2s(
+def test_an_ijbc_folder_under_its_own_protocol_and_park_et_als(
     tmp_path, shared, few_photos, photo_settings
 ):
     root = ijbc_folder(shared, few_photos, tmp_path / "IJBC")

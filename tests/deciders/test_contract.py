@@ -21,7 +21,7 @@ NAMES.remove("rank_mlp_tuned")  # it trains for long; tests/parts checks it with
 
 
 def study(test_noise_seed=1):
-    """Simulated searches under paper 1's protocol; the argument changes only the test probes."""
+    """Simulated searches as Bhatta et al. make them; the argument changes only the test probes."""
     random = np.random.default_rng(0)
     centres = random.normal(size=(SUBJECTS, 64))
     vectors = unit(np.repeat(centres, 4, axis=0) + 0.8 * random.normal(size=(4 * SUBJECTS, 64)))

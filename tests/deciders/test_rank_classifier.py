@@ -1,4 +1,4 @@
-"""Paper 1's classifier under even and uneven enrolment, on simulated faces and on LFW."""
+"""Bhatta et al.'s classifier under even and uneven enrolment, on simulated faces and on LFW."""
 
 import numpy as np
 import pytest

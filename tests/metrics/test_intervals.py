@@ -155,7 +155,7 @@ def test_coverage_of_a_rate_with_clustered_searches(subjects, rate):
 
 
 def test_coverage_of_accuracy_and_its_paired_difference_over_overlapping_seeds():
-    """Paper 1's protocol: each of three seeds tests a fifth of the same 400 subjects twice."""
+    """Bhatta et al.'s protocol: each of three seeds tests a fifth of 400 subjects twice."""
     rng, covered, found = np.random.default_rng(3), np.zeros(2), 0
     for _ in range(ROUNDS):
         names, hardness = rng.integers(2**32, size=400), rng.beta(0.3, 1.7, 400)  # mean 0.15

@@ -34,7 +34,7 @@ def held_out(trial):
 
 
 @given(SIZES, SEEDS)
-def test_paper_1_enrols_four_and_searches_twice_with_the_latest(sizes, seed):
+def test_bhatta_et_al_enrol_four_and_search_twice_with_the_latest(sizes, seed):
     draw = InOut().draw(people(sizes), seed)
     (trial,) = draw.trials
     latest = [f"s{s}/{size - 1}" for s, size in enumerate(sizes) if size >= 5]

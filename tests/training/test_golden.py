@@ -1,4 +1,4 @@
-"""The figures that paper 2's own code gives, through osrank's imprinting, loss and search."""
+"""The figures that Park et al.'s own code gives, through osrank's imprinting, loss and search."""
 
 import numpy as np
 import pytest
