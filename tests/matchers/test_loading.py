@@ -131,7 +131,7 @@ def test_cvlface_pt_in_bgr_equals_its_safetensors_on_swapped_crops(
     state = safetensors.torch.load_file(settings.weights)
     torch.save({k.removeprefix("model."): v for k, v in state.items()}, tmp_path / "model.pt")
     (tmp_path / "model.yaml").write_text("color_space: BGR")
-    with caplog.at_level(logging.INFO, "osrank"):
+    with caplog.at_level(logging.DEBUG, "osrank"):
         got = Adaface(weights=tmp_path / "model.pt").load("cpu").embed(crops[:1])
     assert f"takes BGR (from {tmp_path / 'model.yaml'})" in caplog.text
     assert np.array_equal(got, settings.load("cpu").embed(crops[:1, ..., ::-1]))

@@ -142,7 +142,7 @@ class WeightedMatcher(Matcher):
                 )
             feed = weights.preprocessing
             order = f"{feed.channel_order} ({weights.order_reason})"
-            log.info(
+            log.debug(
                 "Matcher %s takes %s as (pixel - %g) / %g", self.label, order, feed.mean, feed.std
             )
             if device == "cpu" and getattr(self, "half", False):

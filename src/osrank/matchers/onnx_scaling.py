@@ -5,6 +5,7 @@ scaling. The right one leaves the picture in a range that networks are trained o
 would not tell: a `Mul` may rescale by 255/256, and a `Div` may follow a `Cast` and a `Transpose`.
 """
 
+import logging
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,6 +16,8 @@ from osrank.files.notes import noted
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+log = logging.getLogger(__name__)
 
 
 class Scaling(NamedTuple):
@@ -37,9 +40,21 @@ _VERSION = 1  # raise it when the same file comes to give another scaling
 def graph_scaling(path: Path, sha256: str) -> Scaling:
     """The scaling that suits the graph. It is cached, as importing `onnx` takes half a second."""
     try:
-        return Scaling(*noted("scaling", [_VERSION, sha256], lambda: _read_scaling(path)))
+        return Scaling(*noted("scaling", [_VERSION, sha256], lambda: _guess(path)))
     except Exception:  # a damaged model fails in many ways, and is named when it is opened to run
         return INSIGHTFACE
+
+
+def _guess(path: Path) -> Scaling:
+    """The result is kept in the cache, so the user hears of it once for each file."""
+    scaling = _read_scaling(path)
+    log.info(
+        "%s is fed (pixel - %g) / %g, as its graph suggests, and RGB by default. If it was trained "
+        "otherwise, set matcher.mean, matcher.std or matcher.channel_order; 'osrank verify' checks",
+        path.name,
+        *scaling,
+    )
+    return scaling
 
 
 def _read_scaling(path: Path) -> Scaling:
