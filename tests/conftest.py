@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 import osrank  # noqa: F401  (switches off telemetry before anything else is imported)
+from tests.fixtures import drawn
 from tests.needs import absent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -42,12 +44,60 @@ def empty_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def stores_from_one_template(tmp_path_factory):
+    """Making an MLflow store takes seconds, so this process makes one and then copies it."""
+    from osrank.tracking import store
+
+    template, create = tmp_path_factory.mktemp("store") / "mlflow.db", store._create_database
+
+    def copy(path):
+        if not template.exists():
+            create(template)
+        shutil.copyfile(template, path)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(store, "_create_database", copy)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def plain_logging(monkeypatch):
     """A command that is run in this process takes over osrank's logger; give it back."""
     logger = logging.getLogger("osrank")
     monkeypatch.setattr(logger, "handlers", [])
     monkeypatch.setattr(logger, "propagate", True)
+
+
+@pytest.fixture(scope="session")
+def drawn_weights(tmp_path_factory):
+    """A generated MobileFaceNet that tells drawn pictures apart."""
+    return drawn.write_mobilefacenet(tmp_path_factory.mktemp("drawn") / "mobile.safetensors")
+
+
+@pytest.fixture(scope="session")
+def drawn_onnx(tmp_path_factory):
+    """A tiny generated ONNX model that does so too."""
+    return drawn.write_onnx(tmp_path_factory.mktemp("drawn") / "squares.onnx")
+
+
+@pytest.fixture(scope="session")
+def drawn_photos(tmp_path_factory):
+    """Six drawn pictures of each of twelve subjects, in LFW's layout. They are ready crops."""
+    root = tmp_path_factory.mktemp("drawn")
+    for name in (f"Subject_{letter}" for letter in "ABCDEFGHIJKL"):
+        (root / name).mkdir()
+        for number in range(1, 7):
+            Image.fromarray(drawn.picture(name, number)).save(
+                root / name / f"{name}_{number:04}.jpg"
+            )
+    return root
+
+
+@pytest.fixture(scope="session")
+def drawn_settings(drawn_onnx):
+    """Overrides for a folder of drawn pictures, in the order of `photo_settings`."""
+    return "dataset=folders", "align=none", "matcher=onnx", f"matcher.weights={drawn_onnx}"
 
 
 @pytest.fixture(scope="session")

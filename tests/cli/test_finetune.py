@@ -1,4 +1,4 @@
-"""Fine-tuning through `osrank run`, on a few real subjects."""
+"""Fine-tuning through `osrank run`, on drawn pictures and a generated network."""
 
 import pandas as pd
 import pytest
@@ -8,25 +8,20 @@ from osrank.core.options import BUILT_IN
 from osrank.results.store import SweepFolder
 from osrank.sweep.grids import expand, split_request
 from osrank.sweep.hydra_app import HydraApp
+from tests.fixtures import drawn
 
 
 @pytest.fixture(scope="module")
-def study(shared, tmp_path_factory):
-    """Runs the command on a range of subjects, five photos each, and gives its output folder."""
+def study(drawn_weights, tmp_path_factory):
+    """Runs the command on a range of subjects, five pictures each, and gives its output folder."""
     folder = tmp_path_factory.mktemp("study")
-    table = pd.read_csv(shared / "lfw" / "manifest.csv").groupby("subject").head(5)
 
     def command(name, subjects, *overrides):
-        table[table.subject.isin(table.subject.unique()[subjects])].to_csv(
-            folder / f"{name}.csv", index=False
-        )
-        data = ["dataset=manifest", f"dataset.path={folder / name}.csv", "align=landmarks"]
-        paths = [
-            f"dataset.root={shared / 'lfw'}",
-            f"matcher.weights={shared}/models/mobilefacenet_casia.safetensors",
-        ]
+        table = drawn.write_manifest(folder / f"{name} data", map(str, subjects), range(5))
+        data = ["dataset=manifest", f"dataset.path={table}", "align=landmarks"]
+        matcher = ["matcher=mobilefacenet", f"matcher.weights={drawn_weights}"]
         outputs = [f"out={folder / name}", f"tracking.uri=sqlite:///{folder / 'mlflow.db'}"]
-        assert run([*data, "matcher=mobilefacenet", *paths, *outputs, *overrides]) == 0
+        assert run([*data, *matcher, *outputs, *overrides]) == 0
         return folder / name
 
     return command
@@ -36,7 +31,7 @@ def study(shared, tmp_path_factory):
 def tuned(study):
     fewshot = ["protocol=fewshot", "protocol.min_images=5", "decider=cosine,nac"]
     sweep = ["-m", "finetune=bn", "finetune.epochs=2", "nac.k=2,4"]
-    return study("tuned", slice(0, 10), *fewshot, *sweep)
+    return study("tuned", range(10), *fewshot, *sweep)
 
 
 def test_a_sweep_over_k_tunes_once_and_reports_park_et_als_columns(tuned):
@@ -65,7 +60,7 @@ def test_every_cell_has_the_loss_curve_in_mlflow(tuned):
 
 def test_the_tuned_file_is_a_matcher_under_bhatta_et_als_protocol(study, tuned):
     (delta,) = tuned.glob("tuned/*/tuned.safetensors")
-    out = study("inout", slice(10, 30), "-m", f"matcher.tuned=null,{delta}", "decider=fusion_tuned")
+    out = study("inout", range(10, 30), "-m", f"matcher.tuned=null,{delta}", "decider=fusion_tuned")
     results = pd.read_csv(out / "results.csv")
     assert sorted(results.matcher) == ["mobilefacenet", "mobilefacenet+tuned"]
     assert (results.auroc > 0.8).all()

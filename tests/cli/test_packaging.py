@@ -14,7 +14,7 @@ PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 
 @pytest.mark.parametrize("route", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
-def test_an_installed_copy_runs_from_another_folder(tmp_path, route, few_photos, photo_settings):
+def test_an_installed_copy_runs_from_another_folder(tmp_path, route, drawn_photos, drawn_settings):
     source = f"git+{CHECKOUT.as_uri()}"
     if route == "wheel":
         subprocess.run([*PIP, "wheel", "--no-deps", "-w", tmp_path, CHECKOUT], check=True)
@@ -35,8 +35,8 @@ def test_an_installed_copy_runs_from_another_folder(tmp_path, route, few_photos,
     }
     assert (tmp_path / "study/report.html").exists()
 
-    command, probe = site / "bin" / "osrank", min(few_photos.glob("*/*"))
-    subprocess.run([command, "enrol", "staff", few_photos, *photo_settings[1:]], **options)
+    command, probe = site / "bin" / "osrank", min(drawn_photos.glob("*/*"))
+    subprocess.run([command, "enrol", "staff", drawn_photos, *drawn_settings[1:]], **options)
     answer = subprocess.run([command, "identify", "staff", probe], capture_output=True, **options)
     assert probe.parent.name in answer.stdout.decode().replace(str(probe), "").replace(
         probe.name, ""

@@ -93,13 +93,13 @@ def addresses_contacted(command, folder):
     return re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"(.+?)"', (folder / "trace").read_text())
 
 
-def test_the_runtimes_first_use_leaves_no_trace(tmp_path, shared, empty_cache, monkeypatch):
+def test_the_runtimes_first_use_leaves_no_trace(tmp_path, drawn_onnx, empty_cache, monkeypatch):
     """OpenVINO's telemetry would make an identity in the home folder, and holds back in CI."""
     (home := tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(home))
     for name in ("CI", "TF_BUILD", "JENKINS_URL", "DO_NOT_TRACK", "ORT_DISABLE_TELEMETRY"):
         monkeypatch.delenv(name, raising=False)
-    model = str(shared / "models/mobilefacenet_ms1m.onnx")
+    model = str(drawn_onnx)
     script = f"from osrank.matchers import Onnx; Onnx(weights={model!r}).load('cpu').check()"
     assert addresses_contacted([sys.executable, "-c", script], tmp_path) == []
     assert list(empty_cache.glob("models/compiled-*"))
@@ -192,57 +192,6 @@ def test_caface_stands_beside_plain_averaging(tmp_path, shared, few_photos, phot
     assert fused == pytest.approx(averaged, abs=0.1)
 
 
-def ijbc_folder(shared, few_photos, root):
-    """IJB-C's layout: each subject's first three photos are stills, and the rest one video."""
-    (root / "loose_crop").mkdir(parents=True)
-    (root / "meta").mkdir()
-    header = "TEMPLATE_ID,SUBJECT_ID,FILENAME,SIGHTING_ID"
-    lists = {name: [header] for name in ("gallery_G1", "gallery_G2", "probe_mixed")}
-    listed = map(dict.values, read_csv(shared / "lfw/manifest.csv"))
-    points = {path.rpartition("/")[2]: " ".join(values) for path, _, *values in listed}
-    faces, marks = [], []
-    for number, photo in enumerate(sorted(few_photos.glob("*/*"))):
-        marks.append(f"{number}.jpg {points[photo.name]} 0.99")
-        subject, is_frame = number // 6, number % 6 >= 3
-        shutil.copy(photo, root / "loose_crop" / f"{number}.jpg")
-        template, media = subject + 100 * is_frame, 900 + subject if is_frame else number
-        name = "probe_mixed" if is_frame else f"gallery_G{1 + subject % 2}"
-        source = f"{'frames' if is_frame else 'img'}/{number}.jpg"
-        lists[name].append(f"{template},{subject},{source},{media}")
-        faces.append(f"{number}.jpg {template} {media}")
-    for name, rows in lists.items():
-        (root / "meta" / f"ijbc_1N_{name}.csv").write_text("\n".join(rows))
-    (root / "meta" / "ijbc_face_tid_mid.txt").write_text("\n".join(faces))
-    (root / "meta" / "ijbc_name_5pts_score.txt").write_text("\n".join(marks))
-    return root
-
-
-def test_an_ijbc_folder_under_its_own_protocol_and_park_et_als(
-    tmp_path, shared, few_photos, photo_settings
-):
-    root = ijbc_folder(shared, few_photos, tmp_path / "IJBC")
-    data = (*photo_settings[2:], "align=landmarks", "dataset=ijbc", f"dataset.root={root}")
-    run_ok(*data, "protocol=ijbc", "out=own", cwd=tmp_path)
-    run_ok(*data, "protocol=fewshot", "protocol.min_images=6", "out=few", cwd=tmp_path)
-    own, few = (read_csv(tmp_path / out / "results.csv")[0] for out in ("own", "few"))
-    assert (own["n_mated"], own["n_nonmated"], own["dir_at_far_1"]) == ("12", "12", "1.0")
-    assert (few["n_mated"], few["n_nonmated"], few["gallery_images"]) == ("18", "18", "18")
-
-
-def test_sunglasses_probes_come_from_the_manifest(tmp_path, few_photos, photo_settings):
-    rows = [
-        f"{photo},{photo.parent.name},CF,{'sunglasses' if number % 6 == 0 else ''}"
-        for number, photo in enumerate(sorted(few_photos.glob("*/*")))
-    ]
-    (tmp_path / "mfad.csv").write_text("\n".join(["path,subject,group,condition", *rows]))
-    data = (*photo_settings[1:], "dataset=mfad", "dataset.path=mfad.csv", "group=CF")
-    run_ok("-m", *data, "condition=original,sunglasses", "decider=median", "out=s", cwd=tmp_path)
-    clean, dark = (read_csv(path) for path in sorted((tmp_path / "s").rglob("searches.csv")))
-    assert {search["probe"][-8:] for search in clean} == {"0006.jpg"}
-    assert {search["probe"][-8:] for search in dark} == {"0001.jpg"}
-    assert [search["split"] for search in dark] == [search["split"] for search in clean]
-
-
 def test_ijbc_templates_that_share_photos_are_all_searched(tmp_path, cases, photo_settings):
     data = ("dataset=ijbc", f"dataset.root={cases / 'ijbc'}", "protocol=ijbc")
     done = run_ok(*data, *photo_settings[2:], "align=landmarks", "out=study", cwd=tmp_path)
@@ -251,20 +200,3 @@ def test_ijbc_templates_that_share_photos_are_all_searched(tmp_path, cases, phot
         assert counts == ["120", "120", "0"]
     assert "Dropped" not in done.stdout
     assert "Duplicates: 160, kept" in in_process("inspect", *data).stdout
-
-
-def test_four_originals_and_a_masked_probe_are_enough(tmp_path, few_photos, photo_settings):
-    rows = [
-        f"{photo},{photo.parent.name},{'mask' if number % 6 == 4 else ''}"
-        for number, photo in enumerate(sorted(few_photos.glob("*/*")))
-        if number % 6 < 5
-    ]
-    (tmp_path / "masks.csv").write_text("\n".join(["path,subject,condition", *rows]))
-    data = (*photo_settings[1:], "dataset=manifest", "dataset.path=masks.csv", "decider=fusion")
-    masked = ("condition=sunglasses", "condition.name=mask")
-    protocols = ("protocol=inout,openset,fewshot", "protocol.enrolled=4", "protocol.min_images=5")
-    run_ok("-m", *data, *masked, *protocols, "out=study", cwd=tmp_path)
-    rows = read_csv(tmp_path / "study/results.csv")
-    assert [row["gallery_images"] for row in rows] == ["48", "24", "24"]
-    for path in (tmp_path / "study").rglob("searches.csv"):
-        assert {search["probe"][-8:] for search in read_csv(path)} == {"0005.jpg"}

@@ -119,7 +119,8 @@ def models(shared):
     return matcher, Yunet(weights=shared / "models/face_detection_yunet_2023mar.onnx")
 
 
-def test_ready_crops_are_never_aligned_again(models, tmp_path, caplog):
+def test_ready_crops_are_never_aligned_again(drawn_onnx, tmp_path, caplog):
+    models = Onnx(weights=drawn_onnx), Yunet(weights=tmp_path / "never opened.onnx")
     caplog.set_level(logging.INFO, "osrank")
     dataset = Dataset("crops", write_photos(tmp_path, 2), aligned=True)
     assert open_photos(dataset, *models).crops(dataset.samples).shape == (2, 16, 16, 3)

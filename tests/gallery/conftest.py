@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from osrank import Gallery
-from osrank.align import Yunet
+from osrank.align import NoAlign, Yunet
 from osrank.matchers.settings import Onnx
 from tests.gallery.people import names, people
 
@@ -26,6 +26,19 @@ def gallery(tmp_path):
     made = Gallery(tmp_path / "gallery")
     made.enrol(people(names(40)))
     return made
+
+
+@pytest.fixture(scope="session")
+def drawn_folder(tmp_path_factory, drawn_photos, drawn_onnx):
+    folder = tmp_path_factory.mktemp("drawn") / "gallery"
+    Gallery(folder, matcher=Onnx(weights=drawn_onnx), align=NoAlign()).enrol(drawn_photos)
+    return folder
+
+
+@pytest.fixture
+def drawn_gallery(drawn_folder, tmp_path):
+    """Twelve subjects with six drawn pictures each, and their crops."""
+    return Gallery(shutil.copytree(drawn_folder, tmp_path / "drawn"))
 
 
 @pytest.fixture(scope="session")

@@ -174,11 +174,12 @@ def test_damage_to_any_file_is_refused_or_harmless(gallery):
             path.write_bytes(content)
 
 
-def test_verify_finds_damage_in_crops_that_a_search_never_reads(real):
-    crops = max((real.folder / "data").iterdir(), key=lambda path: path.stat().st_size)
+def test_verify_finds_damage_in_crops_that_a_search_never_reads(drawn_gallery):
+    files = (drawn_gallery.folder / "data").iterdir()
+    (crops,) = (path for path in files if b"\x89PNG" in path.read_bytes())
     crops.write_bytes(crops.read_bytes()[::-1])
     with pytest.raises(OsrankError, match="checksum"):
-        real.info(verify=True)
+        drawn_gallery.info(verify=True)
 
 
 def test_a_lost_manifest_is_not_taken_for_a_new_gallery(gallery):

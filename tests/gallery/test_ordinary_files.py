@@ -28,6 +28,17 @@ def enrol_photos(run, photo_settings):
     return lambda *words: run("enrol", "g", *words, "--face", "central", *photo_settings[1:])
 
 
+@pytest.fixture
+def enrol_drawn(run, drawn_settings):
+    return lambda *words: run("enrol", "g", *words, *drawn_settings[1:])
+
+
+@pytest.fixture
+def portraits(drawn_photos):
+    """One drawn picture of each of two subjects."""
+    return {folder.name: min(folder.iterdir()) for folder in sorted(drawn_photos.iterdir())[:2]}
+
+
 def enrolled(folder, done):
     assert done.returncode == 0, done.stderr
     return {subject.name: subject.images for subject in Gallery(folder / "g").subjects()}
@@ -75,27 +86,25 @@ def test_the_bins_of_a_share_are_no_subjects(tmp_path, enrol_photos, cases):
     assert list(enrolled(tmp_path, enrol_photos(cases / "share"))) == ["Ann"]
 
 
-def test_a_workbook_with_its_own_headings_and_dates(tmp_path, run, enrol_photos, albums):
-    rows = [[str(albums[name][0]), name, "01/02/2020"] for name in list(albums)[:2]]
+def test_a_workbook_with_its_own_headings_and_dates(tmp_path, run, enrol_drawn, portraits):
+    rows = [[str(portraits[name]), name, "01/02/2020"] for name in portraits]
     workbook(tmp_path / "hr.xlsx", Staff=[["Photo", "Full name", "date"], *rows])
-    assert_refused(
-        enrol_photos("hr.xlsx"), "dataset.columns.path=NAME dataset.columns.subject=NAME"
-    )
+    assert_refused(enrol_drawn("hr.xlsx"), "dataset.columns.path=NAME dataset.columns.subject=NAME")
     words = ["hr.xlsx", "dataset.columns.path=Photo", "dataset.columns.subject=Full name"]
-    done = enrol_photos(*words, advice(enrol_photos(*words)))
-    assert list(enrolled(tmp_path, done)) == list(albums)[:2]
+    done = enrol_drawn(*words, advice(enrol_drawn(*words)))
+    assert list(enrolled(tmp_path, done)) == list(portraits)
 
     assert advice(run("identify", "g", "hr.xlsx")) == "dataset.columns.path=NAME"
-    done = run("identify", "g", *words[:2], "--face", "central", "--json")
+    done = run("identify", "g", *words[:2], "--json")
     nearest = [json.loads(line)["candidates"][0]["subject"] for line in done.stdout.splitlines()]
-    assert nearest == list(albums)[:2]
+    assert nearest == list(portraits)
 
 
-def test_loose_photos_can_be_named_after_their_subjects(tmp_path, enrol_photos, albums):
-    for name in list(albums)[:2]:
-        write(tmp_path / "loose" / albums[name][0].name, albums[name][0].read_bytes())
-    done = enrol_photos("loose", advice(enrol_photos("loose")))
-    assert list(enrolled(tmp_path, done)) == list(albums)[:2]
+def test_loose_photos_can_be_named_after_their_subjects(tmp_path, enrol_drawn, portraits):
+    for name in portraits:
+        write(tmp_path / "loose" / portraits[name].name, portraits[name].read_bytes())
+    done = enrol_drawn("loose", advice(enrol_drawn("loose")))
+    assert list(enrolled(tmp_path, done)) == list(portraits)
 
 
 def test_unnamed_arrays_of_vectors_and_names(tmp_path, run):

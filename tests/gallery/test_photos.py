@@ -15,7 +15,8 @@ from osrank.embedding.embedder import NoFaceError, find_faces
 from osrank.files.images import BytesImage, decode_image, encode_png
 from osrank.gallery.intake import TINY
 from osrank.matchers import Network
-from osrank.matchers.settings import Adaface
+from osrank.matchers.settings import Adaface, Onnx
+from tests.fixtures import drawn
 from tests.gallery.people import face, files, holds, objects, run
 
 LENIENT = 0.1  # a rate that twelve subjects support
@@ -84,13 +85,14 @@ def test_a_large_face_at_the_edge_is_not_dominant():
         )
 
 
-def test_a_tiny_face_is_neither_matched_nor_enrolled(tmp_path, albums, networks):
-    gallery = Gallery(tmp_path / "g", matcher=networks["matcher"], align=NoAlign())
-    photos = {name: album[0] for name, album in list(albums.items())[:6]}
-    for name, photo in photos.items():
-        done = gallery.enrol(pixels(photo), pixels(photo, 15), subject=name)
+def test_a_tiny_face_is_neither_matched_nor_enrolled(tmp_path, drawn_onnx):
+    gallery = Gallery(tmp_path / "g", matcher=Onnx(weights=drawn_onnx), align=NoAlign())
+    for name in drawn.NAMES[:6]:
+        photo = drawn.picture(name, 0)
+        photos = photo, np.array(Image.fromarray(photo).resize((15, 15)))
+        done = gallery.enrol(*photos, subject=name)
         assert [drop.reason for drop in done.left_out] == [TINY]
-    whole, tiny = gallery.identify(pixels(photo), pixels(photo, 15), fpir=0.5, decider="cosine")
+    whole, tiny = gallery.identify(*photos, fpir=0.5, decider="cosine")
     assert (whole.subject, tiny.decision, tiny.reason) == (name, "undecided", TINY)
     assert tiny.candidates
 
@@ -124,15 +126,16 @@ def test_one_more_photo_embeds_no_other_again_and_no_cache_is_written(
     assert {path.name for path in empty_cache.glob("*")} <= {"models"}  # and so no vectors
 
 
-def test_crops_are_optional_and_erased_with_their_subject(real, cast):
-    real.enrol(cast[2][1], subject="new", face="central", keep_crops=False)
-    assert (real.info().images, real.info().crops) == (49, 48)
-    best = real.identify(cast[0][1], face="central")[0].candidates[0]
-    [crop] = real.crops([best.image_id]).values()
-    assert holds(real.folder, crop)
-    real.remove(best.subject)
-    assert not holds(real.folder, crop[1000:1032], best.subject.encode())
-    assert real.info(verify=True).crops == 44
+def test_crops_are_optional_and_erased_with_their_subject(drawn_gallery):
+    gallery = drawn_gallery
+    gallery.enrol(drawn.picture("new", 0), subject="new", keep_crops=False)
+    assert (gallery.info().images, gallery.info().crops) == (73, 72)
+    best = gallery.identify(drawn.picture("Subject_A", 7))[0].candidates[0]
+    [crop] = gallery.crops([best.image_id]).values()
+    assert holds(gallery.folder, crop)
+    gallery.remove(best.subject)
+    assert not holds(gallery.folder, crop[1000:1032], best.subject.encode())
+    assert gallery.info(verify=True).crops == 66
 
 
 def test_another_matcher_or_cut_is_refused_with_the_reason(real, cast, networks):
@@ -156,20 +159,17 @@ def test_another_matcher_or_cut_is_refused_with_the_reason(real, cast, networks)
     assert files(real.folder) == before
 
 
-def test_moved_weights_are_named_once(tmp_path, networks, cast, capsys):
-    folder, (name, photo) = tmp_path / "g", cast[0]
-    weights = shutil.copy(networks["matcher"].weights, tmp_path / "model (1).onnx")
+def test_moved_weights_are_named_once(tmp_path, drawn_onnx, drawn_photos, capsys):
+    folder, name, photo = tmp_path / "g", "Ada", min(drawn_photos.glob("*/*"))
+    weights = shutil.copy(drawn_onnx, tmp_path / "model (1).onnx")
     settings = ["matcher=onnx", f"matcher.weights={weights}", "matcher.channel_order=BGR"]
-    settings += [f"align.weights={networks['align'].weights}", "--face", "central"]
-    assert run(capsys, "enrol", folder, photo, "--subject", name, *settings)[0] == 0
+    assert run(capsys, "enrol", folder, photo, "--subject", name, *settings, "align=none")[0] == 0
     moved = weights.rename(tmp_path / "moved.onnx")
     status, _, error = run(capsys, "identify", folder, photo)
     assert status == 1
     assert "matcher.weights=FILE" in error
     for overrides in ([f"matcher.weights={moved}"], []):
-        _, output, _ = run(
-            capsys, "identify", folder, photo, *overrides, "--json", "--face=central"
-        )
+        _, output, _ = run(capsys, "identify", folder, photo, *overrides, "--json")
         assert objects(output)[0]["candidates"][0]["score"] == 1
 
 

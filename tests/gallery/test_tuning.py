@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from osrank import Gallery, OsrankError
+from osrank.align import NoAlign
 from osrank.deciders.calibration import Calibrated
 from osrank.gallery import tuning
 from osrank.gallery.session import GallerySession
@@ -14,18 +15,18 @@ BRIEF = BatchNorm(epochs=1, learning_rate=0.01)
 
 
 @pytest.fixture(scope="module")
-def cast(albums):
-    return dict(list(albums.items())[:5])
+def cast(drawn_photos):
+    return {folder.name: sorted(folder.iterdir()) for folder in sorted(drawn_photos.iterdir())[:5]}
 
 
 @pytest.fixture(scope="module")
-def states(tmp_path_factory, shared, cast, networks):
+def states(tmp_path_factory, drawn_weights, cast):
     """Four subjects with two photos each, before and after tuning on three of them."""
     root = tmp_path_factory.mktemp("tuning")
-    matcher = Mobilefacenet(weights=shared / "models/mobilefacenet_casia.safetensors")
-    plain = Gallery(root / "plain", matcher=matcher, align=networks["align"])
+    matcher = Mobilefacenet(weights=drawn_weights)
+    plain = Gallery(root / "plain", matcher=matcher, align=NoAlign())
     for name, album in list(cast.items())[:4]:
-        plain.enrol(*album[:2], subject=name, face="central")
+        plain.enrol(*album[:2], subject=name)
     Gallery(shutil.copytree(root / "plain", root / "tuned")).tune(BRIEF)
     return root
 
@@ -50,7 +51,7 @@ def tuning_of(gallery):
 
 def test_probes_and_gallery_both_use_the_tuned_matcher(plain, tuned, cast):
     album = next(iter(cast.values()))
-    before, after = (each.identify(album[0], album[4], face="central") for each in (plain, tuned))
+    before, after = (each.identify(album[0], album[4]) for each in (plain, tuned))
     assert after[0].candidates[0].score == 1
     assert after[1].candidates[0].score != before[1].candidates[0].score
     assert (tuned.info().tuning, tuned.info().tuned_subjects) == ("bn", 3)
@@ -62,7 +63,7 @@ def test_only_people_that_the_tuning_never_saw_calibrate(tuned, cast, monkeypatc
         Calibrated, "calibrate", lambda self, t: (trainings.append(t), fit(self, t))
     )
     name, album = list(cast.items())[4]
-    tuned.enrol(album[0], subject=name, face="central")
+    tuned.enrol(album[0], subject=name)
     tuned.identify(album[0])
     seen = tuning_of(tuned).subjects
     assert trainings[0].unseen.tolist() == [subject not in seen for subject in cast]
@@ -72,8 +73,8 @@ def test_only_people_that_the_tuning_never_saw_calibrate(tuned, cast, monkeypatc
 def test_undo_gives_the_untuned_gallery_with_later_enrolments(plain, tuned, cast, capsys):
     name, album = list(cast.items())[4]
     for gallery in (plain, tuned):
-        gallery.enrol(album[0], subject=name, face="central")
-    assert tuned.identify(album[0], face="central")[0].candidates[0].score == 1
+        gallery.enrol(album[0], subject=name)
+    assert tuned.identify(album[0])[0].candidates[0].score == 1
     assert run(capsys, "gallery", "tune", tuned.folder, "--undo")[0] == 0
     assert files(tuned.folder) == stored(plain)
 
@@ -101,7 +102,7 @@ def test_tuned_photos_that_move_to_another_name_are_erased_with_it(tuned, cast, 
     seen = tuning_of(tuned).subjects[0]
     everything = property(lambda session: {record.digest for record in session.snapshot.records})
     monkeypatch.setattr(GallerySession, "doubtful", everything)
-    assert len(tuned.enrol(*cast[seen][:2], subject="right name", face="central").relabelled) == 2
+    assert len(tuned.enrol(*cast[seen][:2], subject="right name").relabelled) == 2
     assert tuned.remove("right name").tuning_undone
     assert not holds(tuned.folder, f'"{seen}"'.encode())
 
@@ -112,7 +113,7 @@ def test_tuning_keeps_the_conditions_that_the_same_object_has_just_set(plain, ca
     plain.enrol(settings={"adapted.conditions": ["jpeg"]})
     plain.tune(BRIEF)
     assert Gallery(plain.folder).info().conditions == ("original", "jpeg")
-    assert plain.identify(photo, face="central")[0].candidates[0].score == 1
+    assert plain.identify(photo)[0].candidates[0].score == 1
 
 
 def test_an_interrupted_tuning_keeps_the_old_state_and_resumes(plain, tuned, monkeypatch, capsys):
@@ -137,6 +138,6 @@ def test_what_cannot_be_tuned_is_refused_before_any_work(gallery, plain, cast):
         gallery.tune()
     with pytest.raises(OsrankError, match="nobody to calibrate on"):
         plain.tune(BRIEF, hold_out=0)
-    plain.enrol(list(cast.values())[4][0], subject="new", face="central", keep_crops=False)
+    plain.enrol(list(cast.values())[4][0], subject="new", keep_crops=False)
     with pytest.raises(OsrankError, match="without crops"):
         plain.tune()

@@ -22,12 +22,22 @@ def golden_settings(shared, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def mobile(shared):
+def mobile(drawn_weights):
+    return Mobilefacenet(weights=drawn_weights)
+
+
+@pytest.fixture(scope="session")
+def tiny_onnx(drawn_onnx):
+    return Onnx(weights=drawn_onnx)
+
+
+@pytest.fixture(scope="session")
+def real_mobile(shared):
     return Mobilefacenet(weights=shared / "models" / "mobilefacenet_casia.safetensors")
 
 
 @pytest.fixture(scope="session")
-def mobile_onnx(shared):
+def real_onnx(shared):
     return Onnx(weights=shared / "models" / "mobilefacenet_ms1m.onnx")
 
 

@@ -14,6 +14,7 @@ import torch
 
 from osrank.core.errors import OsrankError
 from osrank.matchers.checkpoints import read_state
+from osrank.matchers.networks.mobilefacenet import MobileFaceNet
 from osrank.matchers.settings import Adaface, Mobilefacenet
 from osrank.matchers.weights import recognise
 from tests.goldens import GOLDENS, read_golden
@@ -23,7 +24,8 @@ pytestmark = pytest.mark.usefixtures("eager")
 
 @pytest.fixture
 def state(mobile):
-    return safetensors.torch.load_file(mobile.weights)
+    """With BatchNorm's counters, as PyTorch saves it."""
+    return MobileFaceNet().state_dict() | safetensors.torch.load_file(mobile.weights)
 
 
 @pytest.fixture
@@ -121,9 +123,9 @@ def test_a_wrong_file_says_what_it_looks_like(name, shared, tmp_path):
         Mobilefacenet(weights=tmp_path / "file").load("cpu")
 
 
-def test_an_onnx_file_is_pointed_to_its_matcher(mobile_onnx):
+def test_an_onnx_file_is_pointed_to_its_matcher(tiny_onnx):
     with pytest.raises(OsrankError, match="use matcher=onnx"):
-        Adaface(weights=mobile_onnx.weights).load("cpu")
+        Adaface(weights=tiny_onnx.weights).load("cpu")
 
 
 @pytest.mark.parametrize("form", ["safetensors", "zip", "old"])

@@ -36,9 +36,9 @@ def test_golden(name, shared, golden_settings):
     assert_matches(matcher.embed(images), golden["output"])
 
 
-def test_mobilefacenet_golden(shared, mobile):
+def test_mobilefacenet_golden(shared, real_mobile):
     golden = json.loads((shared / "models" / "mobilefacenet_casia.golden.json").read_text())
-    vectors = mobile.load("cpu").embed(filler(shared).make_images(2, 112))
+    vectors = real_mobile.load("cpu").embed(filler(shared).make_images(2, 112))
     assert_matches(vectors, golden["output"])
 
 

@@ -38,11 +38,11 @@ def adaface_keys(path, prefix):
     return Adaface(weights=path)
 
 
-def test_info(mobile, mobile_onnx):
+def test_info(mobile, tiny_onnx):
     got = info(mobile)
     assert got.weights_sha256 == hashlib.sha256(mobile.weights.read_bytes()).hexdigest()
     assert (got.name, got.training_set, got.crop) == ("mobilefacenet", "casia", "template")
-    got = info(mobile_onnx, name="mine", crop="box", training_set="CASIA")
+    got = info(tiny_onnx, name="mine", crop="box", training_set="CASIA")
     assert (got.name, got.training_set, got.crop) == ("mine", "casia", "box")
 
 
@@ -51,13 +51,13 @@ def test_smaller_sizes_do_not_take_the_full_name():
     assert [each.label for each in sized] == ["adaface", "arcface", "adaface_18", "transface_s"]
 
 
-def test_fingerprint_follows_what_changes_vectors(mobile, mobile_onnx, tmp_path):
+def test_fingerprint_follows_what_changes_vectors(mobile, tiny_onnx, tmp_path):
     changes = [{}, {"mirror": True}, {"channel_order": "BGR"}, {"mean": 0}, {"std": 128}]
-    prints = [info(mobile_onnx, **change).fingerprint for change in changes]
+    prints = [info(tiny_onnx, **change).fingerprint for change in changes]
     prints += [info(mobile).fingerprint, info(mobile, half=True).fingerprint]
     assert len(set(prints)) == len(prints)
-    moved = shutil.copy(mobile_onnx.weights, tmp_path / "moved.onnx")
-    assert info(mobile_onnx, weights=moved, name="other").fingerprint == prints[0]
+    moved = shutil.copy(tiny_onnx.weights, tmp_path / "moved.onnx")
+    assert info(tiny_onnx, weights=moved, name="other").fingerprint == prints[0]
 
 
 def test_a_file_is_hashed_once_until_it_changes(mobile, tmp_path, monkeypatch):

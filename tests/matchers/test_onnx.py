@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from osrank.core.arrays import unit
 from osrank.core.errors import OsrankError
+from osrank.matchers.onnx_scaling import graph_scaling
 from osrank.matchers.settings import Onnx, Sface
 from tests.goldens import assert_close
 
@@ -72,13 +73,13 @@ def small(crops):
     return crops[:, :8, :8]
 
 
-def test_real_model_reproduces_the_saved_lfw_vectors(shared, mobile_onnx):
+def test_real_model_reproduces_the_saved_lfw_vectors(shared, real_onnx):
     template = 2 * np.array(
         [38.2946, 51.6963, 73.5318, 51.5014, 56.0252, 71.7366, 41.5493, 92.3655, 70.7299, 92.2041]
     )
     saved = np.load(shared / "lfw" / "embeddings" / "original.npz")
     rows = (shared / "lfw" / "manifest.csv").read_text().splitlines()[1:4]
-    matcher = mobile_onnx.load("cpu")
+    matcher = real_onnx.load("cpu")
     for name, _, *numbers in (row.split(",") for row in rows):
         points = np.array(numbers, float).reshape(5, 2)
         design = [row for x, y in points for row in ([x, -y, 1, 0], [y, x, 0, 1])]
@@ -139,18 +140,33 @@ def test_scaling_is_seen_in_tensors_beside_the_model(path, small):
     assert_close(embed(path, small), flat(small, 127.5, 128))
 
 
+def test_a_guessed_scaling_is_told_once_and_a_given_one_never(path, small, empty_cache, caplog):
+    def told(**settings):
+        caplog.clear()
+        graph_scaling.cache_clear()  # as in a new process
+        embed(path, small, **settings)
+        return [line for line in caplog.messages if "pixel" in line or "RGB" in line]
+
+    caplog.set_level("INFO", "osrank")
+    stem_model(path, CENTRE)
+    assert told(mean=0, std=1) == []
+    (line,) = told()
+    assert line.startswith("model.onnx is fed (pixel - 0) / 1") and "matcher.channel_order" in line
+    assert told() == []
+
+
 @pytest.mark.parametrize("given", [{"mean": 127.5, "std": 127.5}, {"mean": 127.5}, {"std": 127.5}])
 def test_a_given_scaling_overrules_the_graph(path, small, given):
     stem_model(path, CENTRE)
     assert_close(embed(path, small, **given), (flat(small) - 127.5) / 128)
 
 
-def test_real_models_have_the_fingerprints_that_galleries_hold(shared, mobile_onnx):
+def test_real_models_have_the_fingerprints_that_galleries_hold(shared, real_onnx):
     def fingerprint(settings):
         return settings.load("cpu").info.fingerprint
 
-    stored = Onnx(weights=mobile_onnx.weights, mean=127.5, std=127.5)
-    assert fingerprint(mobile_onnx) == fingerprint(stored)
+    stored = Onnx(weights=real_onnx.weights, mean=127.5, std=127.5)
+    assert fingerprint(real_onnx) == fingerprint(stored)
     assert fingerprint(stored) == "9099e13bca934cf71f0c95f267fe2675c3a7980a50aa8b0aeccd51ab50c439f4"
     sface = shared / "models/face_recognition_sface_2021dec.onnx"
     assert fingerprint(Onnx(weights=sface)) == fingerprint(Onnx(weights=sface, mean=0, std=1))
@@ -253,8 +269,8 @@ def test_unfit_models_are_refused(path, model, message):
         Onnx(weights=path).load("cpu").check()
 
 
-def test_wrong_files_are_named(shared, mobile, mobile_onnx, path):
-    path.write_bytes(mobile_onnx.weights.read_bytes()[:100_000])
+def test_wrong_files_are_named(shared, mobile, real_onnx, path):
+    path.write_bytes(real_onnx.weights.read_bytes()[:100_000])
     for file, message in [
         (shared / "models" / "face_detection_yunet_2023mar.onnx", "align.weights"),
         (mobile.weights, "use matcher=mobilefacenet"),
@@ -265,11 +281,11 @@ def test_wrong_files_are_named(shared, mobile, mobile_onnx, path):
         assert "\n" not in str(caught.value)
 
 
-def test_needs_no_torch_and_sends_no_telemetry(mobile_onnx, empty_cache):
+def test_needs_no_torch_and_sends_no_telemetry(tiny_onnx, empty_cache):
     script = f"""
 import os, sys
 from osrank.matchers.settings import Onnx
-matcher = Onnx(weights={str(mobile_onnx.weights)!r}).load("cpu")
+matcher = Onnx(weights={str(tiny_onnx.weights)!r}).load("cpu")
 assert ("onnx" in sys.modules) == ("onnxruntime" in sys.modules) == (sys.argv[1] == "first")
 matcher.check()
 assert ("onnxruntime" in sys.modules) == (sys.argv[1] == "first")

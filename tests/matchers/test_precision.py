@@ -144,15 +144,15 @@ def assert_near(network, shared, golden):
     assert_close(np.linalg.norm(vectors, axis=1), golden["output"]["norm"], tolerance=0.02)
 
 
-def test_an_exported_network_gives_its_goldens_and_then_needs_no_torch(shared, mobile):
+def test_an_exported_network_gives_its_goldens_and_then_needs_no_torch(shared, real_mobile):
     golden = json.loads((shared / "models" / "mobilefacenet_casia.golden.json").read_text())
-    network = mobile.load("cpu")
+    network = real_mobile.load("cpu")
     assert network.precision == FASTEST
     assert_near(network, shared, golden)
     script = f"""
 import sys
 from osrank.matchers import Mobilefacenet
-Mobilefacenet(weights={str(mobile.weights)!r}).load("cpu").check()
+Mobilefacenet(weights={str(real_mobile.weights)!r}).load("cpu").check()
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -172,10 +172,10 @@ def test_each_architecture_can_be_exported(shared, golden_settings, name, caplog
     assert "does not run" not in caplog.text
 
 
-def test_pytorch_runs_what_cannot_be_exported(shared, mobile, empty_cache, monkeypatch):
+def test_pytorch_runs_what_cannot_be_exported(shared, real_mobile, empty_cache, monkeypatch):
     monkeypatch.delattr(torch.onnx, "export")
     golden = json.loads((shared / "models" / "mobilefacenet_casia.golden.json").read_text())
-    network = mobile.load("cpu")
+    network = real_mobile.load("cpu")
     assert network.precision == "float32"
     assert_near(network, shared, golden)
 

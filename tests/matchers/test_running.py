@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from osrank.matchers import Matcher
-from tests.goldens import assert_close
+from tests.goldens import GOLDENS, assert_close
 
 SLOW = ["facenet_vggface2", "transface_s", "osfi_vgg19", "caface"]
 
@@ -15,16 +15,16 @@ SLOW = ["facenet_vggface2", "transface_s", "osfi_vgg19", "caface"]
 @pytest.fixture(
     params=[
         "mobile",
-        "mobile_onnx",
+        "real_onnx",
         "cvlface_adaface_ir18",
         *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW),
     ]
 )
-def settings(request, golden_settings):
-    if request.param.startswith("mobile"):
+def settings(request):
+    if request.param not in GOLDENS:
         return request.getfixturevalue(request.param)
     request.getfixturevalue("eager")
-    return golden_settings(request.param)
+    return request.getfixturevalue("golden_settings")(request.param)
 
 
 @pytest.fixture

@@ -6,13 +6,14 @@ import pytest
 from osrank import testing
 from osrank.align import Aligner
 from osrank.conditions import Condition
-from osrank.core.options import BUILT_IN, HOME
+from osrank.core.options import HOME
 from osrank.datasets import Dataset, Reader, Sample
 from osrank.deciders import BestAccuracy, Decider, Scorer
 from osrank.files.images import decode_image
 from osrank.matchers import Matcher, Mobilefacenet, Onnx
 from osrank.protocols import OpenSet, Protocol, Split, Trial
 from tests.datasets import layouts
+from tests.fixtures import drawn
 from tests.fixtures.drawn import write_mobilefacenet, write_onnx
 
 
@@ -54,13 +55,20 @@ def test_matchers(lab, tmp_path):
     testing.check_matcher(Mobilefacenet(weights=write_mobilefacenet(tmp_path / "m.safetensors")))
 
 
-@pytest.mark.parametrize("name", ["yunet", "box", "landmarks", "none", "middle"])
-def test_aligners(lab, shared, name):
-    detects = "weights" in BUILT_IN.read("align", name) if name != "middle" else False
-    weights = {"weights": shared / "models/face_detection_yunet_2023mar.onnx"} if detects else {}
+@pytest.mark.parametrize("name", ["landmarks", "none", "middle"])
+def test_aligners(lab, name):
+    picture, points = drawn.picture("Ada", 0), tuple(drawn.LANDMARKS.values())
+    testing.check_aligner(
+        Aligner.option(name, lab), np.pad(picture, [(0, 9), (0, 20), (0, 0)]), points
+    )
+
+
+@pytest.mark.parametrize("name", ["yunet", "box"])
+def test_aligners_that_detect(lab, shared, name):
+    weights = shared / "models/face_detection_yunet_2023mar.onnx"
     photo = decode_image(min(shared.glob("lfw/images/*/*.jpg")).read_bytes())
     points = (105, 112, 147, 112, 126, 135, 108, 158, 144, 158)
-    testing.check_aligner(Aligner.option(name, lab, **weights), photo, points)
+    testing.check_aligner(Aligner.option(name, lab, weights=weights), photo, points)
 
 
 class Unseeded(Condition):

@@ -1,30 +1,23 @@
 import logging
 
 import numpy as np
-import pandas as pd
 import pytest
 
-from osrank.align import Landmarks
-from osrank.files.images import decode_image
 from osrank.matchers.settings import Mobilefacenet
+from tests.fixtures import drawn
 
 
 @pytest.fixture(scope="session")
-def mobile(shared):
-    weights = shared / "models" / "mobilefacenet_casia.safetensors"
-    return Mobilefacenet(weights=weights, precision="float32")  # as in training
+def mobile(drawn_weights):
+    return Mobilefacenet(weights=drawn_weights, precision="float32")  # as in training
 
 
 @pytest.fixture(scope="session")
-def faces(shared):
-    """Two aligned crops each of three real subjects, and their names."""
-    table = pd.read_csv(shared / "lfw" / "manifest.csv").groupby("subject").head(2)[:6]
-    aligner = Landmarks()
-    crops = []
-    for path, _, *landmarks in table.itertuples(index=False):
-        image = decode_image((shared / "lfw" / path).read_bytes())
-        crops.append(aligner.crop(image, aligner.find(image, landmarks)[0]))
-    return np.stack(crops), list(table.subject)
+def faces():
+    """Two drawn crops each of three subjects, and their names."""
+    names = [name for name in ("Ada Adams", "Bo Brown", "Cyd Clark") for _ in range(2)]
+    pictures = np.stack([drawn.picture(name, row) for row, name in enumerate(names)])
+    return pictures.repeat(2, axis=1).repeat(2, axis=2), names  # as large as an aligner's
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""`tune` on real weights and faces."""
+"""`tune` on a generated MobileFaceNet and drawn pictures."""
 
 import multiprocessing
 import os
