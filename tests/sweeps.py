@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 from mlflow import MlflowClient
+from mlflow.entities import ViewType
 
 from tests.commands import in_process
 
@@ -28,7 +29,8 @@ def tracked(folder, uri=None, kind="cell"):
     """The MLflow runs of sweeps that were started in `folder`, oldest first."""
     client = MlflowClient(uri or f"sqlite:///{folder / 'outputs' / 'mlflow.db'}")
     experiment = client.get_experiment_by_name("osrank").experiment_id
-    runs = client.search_runs([experiment], f"tags.kind = '{kind}'", order_by=["start_time ASC"])
+    view = ViewType.DELETED_ONLY if kind == "superseded" else ViewType.ACTIVE_ONLY
+    runs = client.search_runs([experiment], f"tags.kind = '{kind}'", view, order_by=["start_time"])
     return list(runs)
 
 

@@ -66,7 +66,7 @@ def test_a_sweep_is_done_again_by_other_code_and_keeps_the_earlier_results(tmp_p
         assert f"study/earlier/{number}" in done.stderr
     assert len(tracked(tmp_path)) == 1
     names = [run.info.run_name for run in tracked(tmp_path, kind="superseded")]
-    assert names == ["(superseded) simulated cf original sim_good seed=0"] * 2
+    assert names == ["(superseded) sim_good original cf simulated seed=0"] * 2
 
 
 def test_a_sweep_saved_in_format_1_is_kept_whole_when_its_folder_is_used_again(tmp_path):
@@ -113,9 +113,9 @@ def test_vectors_are_made_again_only_if_their_own_code_changed(
     assert len(list(empty_cache.rglob("faces-*.sqlite"))) == 1 + found_again
 
 
-def test_a_tuning_is_made_again_only_if_its_own_code_changed(tmp_path, shared, change):
+def test_a_tuning_is_made_again_only_if_its_own_code_changed(tmp_path, drawn_weights, change):
     crops = np.random.default_rng(0).integers(256, size=(4, 112, 112, 3), dtype=np.uint8)
-    matcher = Mobilefacenet(weights=shared / "models/mobilefacenet_casia.safetensors")
+    matcher = Mobilefacenet(weights=drawn_weights)
 
     def tuned():
         return tune(matcher, crops, list("aabb"), BatchNorm(epochs=1), 0, tmp_path, "cpu").delta

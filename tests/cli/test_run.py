@@ -1,6 +1,5 @@
 """`osrank run` from start to finish, on simulated vectors."""
 
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -32,16 +31,6 @@ def finished(tmp_path_factory):
     return folder, run_ok(*SWEEP, "out=study", cwd=folder)
 
 
-@pytest.fixture
-def here(tmp_path, finished):
-    """A working folder with a store in it, since a new one takes seconds to make."""
-    (tmp_path / "outputs").mkdir()
-    shutil.copy(finished[0] / "outputs" / "mlflow.db", tmp_path / "outputs")
-    client = MlflowClient(f"sqlite:///{tmp_path / 'outputs' / 'mlflow.db'}")
-    client.rename_experiment(client.get_experiment_by_name("osrank").experiment_id, "earlier")
-    return tmp_path
-
-
 def test_results_have_a_row_for_each_cell_and_decider(finished):
     folder, done = finished
     table = folder / "study" / "results.csv"
@@ -54,7 +43,7 @@ def test_results_have_a_row_for_each_cell_and_decider(finished):
     ]
     assert "SIMULATED" in done.stdout
     assert "study/results.csv" in done.stdout
-    assert "[4/4] simulated cf blur sim_good seed=1" in done.stderr
+    assert "[4/4] blur seed=1 sim_good cf simulated" in done.stderr
     assert "simulated" in (folder / "study" / "report.html").read_text().lower()
 
 
@@ -88,7 +77,7 @@ def test_mlflow_has_a_run_for_each_cell_and_a_summary(finished):
     runs, rows = tracked(folder), read_csv(folder / "study" / "results.csv")
     assert [run.info.status for run in runs] == ["FINISHED"] * 4
     last = runs[-1]
-    assert last.info.run_name == "simulated cf blur sim_good seed=1"
+    assert last.info.run_name == "blur seed=1 sim_good cf simulated"
     assert [last.data.params[key] for key in ("group", "condition", "matcher")] == [
         *("cf", "blur", "sim_good")
     ]
@@ -96,6 +85,8 @@ def test_mlflow_has_a_run_for_each_cell_and_a_summary(finished):
         assert last.data.metrics[f"{row['decider']}/auroc"] == float(row["auroc"])
     client = MlflowClient(f"sqlite:///{folder / 'outputs' / 'mlflow.db'}")
     assert len(client.get_metric_history(last.info.run_id, "mlp/fold9/loss")) == 2
+    fold = int(last.data.metrics["mlp/saved/fold"])
+    assert last.data.metrics["mlp/saved/loss"] == last.data.metrics[f"mlp/fold{fold}/loss"]
     (summary,) = tracked(folder, kind="summary")
     for run, files in (
         (last, "config.yaml rank_mlp rank_mlp.safetensors"),
@@ -113,38 +104,38 @@ def test_parallel_jobs_in_an_empty_folder_give_the_same_table(finished, tmp_path
     assert [run.info.status for run in tracked(tmp_path)] == ["FINISHED"] * 4
 
 
-def test_names_stay_out_of_mlflow_and_stay_text_in_tables(here):
-    save_vectors(here / "faces.npz", name="=SECRET{}")
-    run_ok(*SAVED, cwd=here)
-    for path in (here / "outputs").rglob("*"):
+def test_names_stay_out_of_mlflow_and_stay_text_in_tables(tmp_path):
+    save_vectors(tmp_path / "faces.npz", name="=SECRET{}")
+    run_ok(*SAVED, cwd=tmp_path)
+    for path in (tmp_path / "outputs").rglob("*"):
         assert path.is_dir() or b"SECRET" not in path.read_bytes(), path
-    (searches,) = (here / "study").rglob("searches.csv")
+    (searches,) = (tmp_path / "study").rglob("searches.csv")
     assert read_csv(searches)[0]["subject"] == "'=SECRET0"
     assert searches.stat().st_mode & 0o077 == 0
 
 
-def test_a_rerun_does_only_what_is_missing_changed_or_damaged(here):
-    save_vectors(here / "faces.npz")
+def test_a_rerun_does_only_what_is_missing_changed_or_damaged(tmp_path):
+    save_vectors(tmp_path / "faces.npz")
     sweep = ("-m", *SAVED, "decider=median,fusion_tuned")
-    run_ok(*sweep, "seed=0,1", cwd=here)
-    assert run_ok(*sweep, "seed=0,1,2", cwd=here).stderr.count("already done") == 2
-    assert (len(tracked(here)), len(tracked(here, kind="summary"))) == (3, 1)
+    run_ok(*sweep, "seed=0,1", cwd=tmp_path)
+    assert run_ok(*sweep, "seed=0,1,2", cwd=tmp_path).stderr.count("already done") == 2
+    assert (len(tracked(tmp_path)), len(tracked(tmp_path, kind="summary"))) == (3, 1)
 
-    table = (here / "study" / "results.csv").read_bytes()
-    first, second, _ = sorted((here / "study" / "cells").iterdir())
+    table = (tmp_path / "study" / "results.csv").read_bytes()
+    first, second, _ = sorted((tmp_path / "study" / "cells").iterdir())
     (first / "searches.csv").write_text("probe\n")
     (second / "result.json").write_text("{")
-    assert_refused(in_process("report", "study", cwd=here), "searches.csv")
-    assert run_ok(*sweep, "seed=0,1,2", cwd=here).stderr.count("already done") == 1
-    assert (here / "study" / "results.csv").read_bytes() == table
+    assert_refused(in_process("report", "study", cwd=tmp_path), "searches.csv")
+    assert run_ok(*sweep, "seed=0,1,2", cwd=tmp_path).stderr.count("already done") == 1
+    assert (tmp_path / "study" / "results.csv").read_bytes() == table
 
-    assert "already done" not in run_ok(*sweep, "protocol.enrolled=3", cwd=here).stderr
-    save_vectors(here / "faces.npz", seed=1)
-    assert "already done" not in run_ok(*sweep, "seed=0,1,2", cwd=here).stderr
-    assert (here / "study" / "results.csv").read_bytes() != table
+    assert "already done" not in run_ok(*sweep, "protocol.enrolled=3", cwd=tmp_path).stderr
+    save_vectors(tmp_path / "faces.npz", seed=1)
+    assert "already done" not in run_ok(*sweep, "seed=0,1,2", cwd=tmp_path).stderr
+    assert (tmp_path / "study" / "results.csv").read_bytes() != table
 
 
-def test_a_failed_cell_is_marked_and_the_others_finish(here, monkeypatch):
+def test_a_failed_cell_is_marked_and_the_others_finish(tmp_path, monkeypatch):
     run = Cell.run
 
     def fail_at_seed_1(cell):
@@ -153,30 +144,34 @@ def test_a_failed_cell_is_marked_and_the_others_finish(here, monkeypatch):
         return run(cell)
 
     monkeypatch.setattr(Cell, "run", fail_at_seed_1)
-    done = in_process("run", *SMALL, "-m", "seed=0,1,2", "decider=median", "out=study", cwd=here)
+    done = in_process(
+        "run", *SMALL, "-m", "seed=0,1,2", "decider=median", "out=study", cwd=tmp_path
+    )
     assert done.returncode == 1
     assert done.stderr.index("out of luck") < done.stderr.index("[3/3]")
     assert "1 of 3 cells failed" in done.stderr.splitlines()[-1]
     assert "PARTIAL: 2 of 3" in done.stdout
-    (error,) = (here / "study").rglob("error.txt")
-    assert error.stat().st_mode & 0o077 == (here / "study/.hydra").stat().st_mode & 0o077 == 0
-    assert [run.info.status for run in tracked(here)] == ["FINISHED", "FAILED", "FINISHED"]
-    assert "partial" in tracked(here, kind="summary")[0].info.run_name
-    assert [row["seed"] for row in read_csv(here / "study" / "results.csv")] == ["0", "2"]
+    (error,) = (tmp_path / "study").rglob("error.txt")
+    assert error.stat().st_mode & 0o077 == (tmp_path / "study/.hydra").stat().st_mode & 0o077 == 0
+    assert [run.info.status for run in tracked(tmp_path)] == ["FINISHED", "FAILED", "FINISHED"]
+    assert "partial" in tracked(tmp_path, kind="summary")[0].info.run_name
+    assert [row["seed"] for row in read_csv(tmp_path / "study" / "results.csv")] == ["0", "2"]
 
 
-def test_a_cell_that_the_data_cannot_give_is_named_before_any_other_runs(here):
-    save_vectors(here / "faces.npz")
-    done = in_process("run", "-m", *SAVED, "decider=median", "condition=original,blur", cwd=here)
+def test_a_cell_that_the_data_cannot_give_is_named_before_any_other_runs(tmp_path):
+    save_vectors(tmp_path / "faces.npz")
+    done = in_process(
+        "run", "-m", *SAVED, "decider=median", "condition=original,blur", cwd=tmp_path
+    )
     assert done.stderr.startswith("1 of 2 cells will fail")
     assert_refused(done, "blur")
-    assert [run.info.status for run in tracked(here)] == ["FINISHED", "FAILED"]
+    assert [run.info.status for run in tracked(tmp_path)] == ["FINISHED", "FAILED"]
 
 
-def test_a_study_of_twenty_leaves_empty_what_it_cannot_support(here):
-    save_vectors(here / "faces.npz", subjects=20)
-    run_ok(*SAVED, cwd=here)
-    rows = {row["decider"]: row for row in read_csv(here / "study" / "results.csv")}
+def test_a_study_of_twenty_leaves_empty_what_it_cannot_support(tmp_path):
+    save_vectors(tmp_path / "faces.npz", subjects=20)
+    run_ok(*SAVED, cwd=tmp_path)
+    rows = {row["decider"]: row for row in read_csv(tmp_path / "study" / "results.csv")}
     assert "adapted" not in rows
     assert rows["rank_mlp"]["n_mated"] == "4"
     assert rows["fusion_tuned"]["accuracy"] != ""
@@ -221,16 +216,16 @@ def test_bad_input_is_one_line_and_starts_nothing(tmp_path, vectors, overrides, 
     assert [path.name for path in tmp_path.iterdir()] == ["faces.npz"]
 
 
-def test_results_that_are_not_osranks_are_never_overwritten(here):
-    (here / "results.csv").write_text("mine")
-    assert_refused(in_process("run", *SMALL, "out=.", cwd=here), "out=")
-    assert (here / "results.csv").read_text() == "mine"
+def test_results_that_are_not_osranks_are_never_overwritten(tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    assert_refused(in_process("run", *SMALL, "out=.", cwd=tmp_path), "out=")
+    assert (tmp_path / "results.csv").read_text() == "mine"
 
 
-def test_transfer_fits_on_the_other_condition_and_tests_on_its_own(here):
+def test_transfer_fits_on_the_other_condition_and_tests_on_its_own(tmp_path):
     swept = ("condition=original,blur", "protocol.train_condition=null,original")
-    run_ok("-m", *SMALL, *swept, "decider=fusion_tuned", "out=study", cwd=here)
-    clean, clean_on_clean, blur, blur_on_clean = read_csv(here / "study" / "results.csv")
+    run_ok("-m", *SMALL, *swept, "decider=fusion_tuned", "out=study", cwd=tmp_path)
+    clean, clean_on_clean, blur, blur_on_clean = read_csv(tmp_path / "study" / "results.csv")
     assert clean["accuracy"] == clean_on_clean["accuracy"]
     assert blur_on_clean["train_accuracy"] == clean["train_accuracy"] != blur["train_accuracy"]
     assert blur_on_clean["auroc"] == blur["auroc"]
@@ -250,29 +245,29 @@ def test_transfer_fits_on_the_other_condition_and_tests_on_its_own(here):
         ),
     ],
 )
-def test_a_protocol_evaluates_every_decider_that_fits_it(here, overrides, deciders):
-    run_ok(*SMALL, "dataset.scale=0.3", *overrides, "out=study", cwd=here)
-    rows = read_csv(here / "study" / "results.csv")
+def test_a_protocol_evaluates_every_decider_that_fits_it(tmp_path, overrides, deciders):
+    run_ok(*SMALL, "dataset.scale=0.3", *overrides, "out=study", cwd=tmp_path)
+    rows = read_csv(tmp_path / "study" / "results.csv")
     assert [row["decider"] for row in rows] == deciders.split()
     assert min(float(row["auroc"]) for row in rows) > 0.7
 
 
-def test_a_roles_table_keeps_its_duplicates_and_counts_the_enrolled_ones(here):
+def test_a_roles_table_keeps_its_duplicates_and_counts_the_enrolled_ones(tmp_path):
     def copy_rows(vectors):
         vectors[195], vectors[196] = vectors[190], vectors[0]  # another stranger's; an enrolled one
 
-    save_vectors(here / "faces.npz", edit=copy_rows)
+    save_vectors(tmp_path / "faces.npz", edit=copy_rows)
     roles = [
         f"person{subject}/{image}.jpg,"
         + ("stranger" if subject >= 30 else "gallery" if image < 4 else "mated")
         for subject in range(40)
         for image in range(5)
     ]
-    (here / "roles.csv").write_text("\n".join(["key,role", *roles]))
+    (tmp_path / "roles.csv").write_text("\n".join(["key,role", *roles]))
     table = ("protocol=openset", "protocol.roles=roles.csv")
-    done = run_ok(*SAVED, *table, "decider=fusion", cwd=here)
+    done = run_ok(*SAVED, *table, "decider=fusion", cwd=tmp_path)
     assert "a copy of an enrolled photo: 1." in done.stdout
-    (row,) = read_csv(here / "study" / "results.csv")
+    (row,) = read_csv(tmp_path / "study" / "results.csv")
     assert (row["n_nonmated"], row["gallery_images"]) == ("50", "120")
 
 
@@ -300,19 +295,21 @@ def test_the_store_can_lie_in_a_folder_with_an_odd_name(tmp_path):
         ["-m", "seed=0,1", "out=my runs/${now:%H-%M-%S_%f}"],
     ],
 )
-def test_hydras_own_settings_name_the_results_folder(here, overrides):
-    run_ok(*SMALL, "decider=median", *overrides, cwd=here)
-    (plan,) = here.rglob("sweep.json")
-    assert plan.parents[1] == here / "my runs"
+def test_hydras_own_settings_name_the_results_folder(tmp_path, overrides):
+    run_ok(*SMALL, "decider=median", *overrides, cwd=tmp_path)
+    (plan,) = tmp_path.rglob("sweep.json")
+    assert plan.parents[1] == tmp_path / "my runs"
     assert plan.with_name("results.csv").exists()
 
 
-def test_a_setting_may_follow_a_swept_one(here):
-    run_ok("-m", *SMALL, "decider=median", "seed=0,1", "dataset.seed=${seed}", "out=s", cwd=here)
-    assert [row["dataset.seed"] for row in read_csv(here / "s/results.csv")] == ["0", "1"]
+def test_a_setting_may_follow_a_swept_one(tmp_path):
+    run_ok(
+        "-m", *SMALL, "decider=median", "seed=0,1", "dataset.seed=${seed}", "out=s", cwd=tmp_path
+    )
+    assert [row["dataset.seed"] for row in read_csv(tmp_path / "s/results.csv")] == ["0", "1"]
 
 
-def test_undecided_searches_are_counted_everywhere(here, monkeypatch):
+def test_undecided_searches_are_counted_everywhere(tmp_path, monkeypatch):
     decide = Thresholded.decide
 
     def undecided_about_every_third(decider, searches):
@@ -321,9 +318,9 @@ def test_undecided_searches_are_counted_everywhere(here, monkeypatch):
         return replace(decisions, threshold=np.where(third, np.nan, decisions.threshold))
 
     monkeypatch.setattr(Thresholded, "decide", undecided_about_every_third)
-    done = run_ok(*SMALL, "decider=fusion_tuned", "out=study", cwd=here)
-    (row,) = read_csv(here / "study/results.csv")
-    searches = read_csv(here / "study/cells" / row["cell"] / "searches.csv")
+    done = run_ok(*SMALL, "decider=fusion_tuned", "out=study", cwd=tmp_path)
+    (row,) = read_csv(tmp_path / "study/results.csv")
+    searches = read_csv(tmp_path / "study/cells" / row["cell"] / "searches.csv")
     assert [s["fusion_tuned.undecided"] for s in searches] == list("100" * 67)[:200]
     undecided = [s for s in searches[::3] if s["split"] == "test"]
     strangers = sum(search["mated"] == "0" for search in undecided)
@@ -335,14 +332,14 @@ def test_undecided_searches_are_counted_everywhere(here, monkeypatch):
     )
     assert f"Undecided test searches: fusion_tuned {len(undecided)} of 40" in done.stdout
 
-    report = build_report([here / "study"])
+    report = build_report([tmp_path / "study"])
     assert f"({len(undecided)} of 40)" in reading.prose(report)
     counts = [entry.text for entry in reading.table(report, "undecided").rows[0].entries]
     assert counts == [f"{len(undecided) - strangers} of 20", f"{strangers} of 20"]
 
 
-def test_a_decider_with_too_few_subjects_leaves_every_search_undecided(here):
-    save_vectors(here / "faces.npz", subjects=20)
-    run_ok(*SAVED, "decider=max_score,fusion_tuned", cwd=here)
-    assert [row["n_undecided"] for row in read_csv(here / "study/results.csv")] == ["8", "0"]
-    assert "Undecided searches" in (here / "study/report.html").read_text()
+def test_a_decider_with_too_few_subjects_leaves_every_search_undecided(tmp_path):
+    save_vectors(tmp_path / "faces.npz", subjects=20)
+    run_ok(*SAVED, "decider=max_score,fusion_tuned", cwd=tmp_path)
+    assert [row["n_undecided"] for row in read_csv(tmp_path / "study/results.csv")] == ["8", "0"]
+    assert "Undecided searches" in (tmp_path / "study/report.html").read_text()

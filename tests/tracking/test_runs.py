@@ -17,10 +17,14 @@ from osrank.core.errors import OsrankError
 from osrank.core.schema import OWN_TAGS, TrackingSettings
 from osrank.results.records import PlannedCell
 from osrank.results.store import MODEL
-from osrank.tracking.rank_model import RankModel
+from osrank.tracking.rank_model import RankModel, saved_folds
 from osrank.tracking.runs import SweepTracking
 from osrank.tracking.store import TrackingError, client_for, open_experiment, reaching
+from osrank.training.datamodules import RankDataModule
+from osrank.training.rank_mlp import RankMLP
+from osrank.training.settings import TrainerSettings
 from osrank.training.trained_mlp import TrainedMlp, as_safetensors
+from osrank.training.trainer import fit
 
 LABELS = {"dataset": "d", "group": "g", "condition": "c", "matcher": "m", "seed": 0}
 CELL = PlannedCell(
@@ -59,6 +63,8 @@ def logged(tmp_path_factory):
     (folder / MODEL).write_bytes(as_safetensors(NETWORKS))
     result = SimpleNamespace(
         id=CELL.id,
+        title=CELL.title,
+        settings=CELL.settings,
         metrics={"rank_mlp": {"accuracy": 0.5, "fpir": None}},
         curves={"mlp/fold0/loss": [*range(1200)]},
         files={MODEL: ""},
@@ -90,10 +96,44 @@ def test_a_run_holds_everything_past_the_limits_of_one_call(logged):
 def test_a_rerun_tags_the_finished_runs_and_adds_none(logged):
     tracking, run, result = logged
     replace(tracking, tags={"owner": "ada", "team": "x"}).log_missing(
-        SimpleNamespace(results=[result])
+        SimpleNamespace(plan=SimpleNamespace(cells=[CELL]), results=[result])
     )
     (again,) = client_for(tracking.uri).search_runs([tracking.experiment_id])
     assert again.data.tags == run.data.tags | {"team": "x"}
+
+
+@pytest.mark.parametrize(
+    ("varied", "name"),
+    [
+        ([], "m c g d seed=0"),
+        (["group", "condition"], "c g m d seed=0"),
+        (["seed", "setting7", "dataset"], "d setting7=7 seed=0 m c g"),
+        (["finetune", "absent"], "finetune=none m c g d seed=0"),
+    ],
+)
+def test_a_name_leads_with_what_varies(varied, name):
+    assert CELL.title(varied) == name
+
+
+def test_the_fold_that_is_marked_is_the_one_that_was_saved():
+    saved, ties = set(), 0
+    for seed in range(4):
+        mated = np.arange(60) % 2 == 0
+        ranks = np.random.default_rng(seed).integers(2, np.where(mated, 30, 60)[:, None], (60, 3))
+        data = RankDataModule(np.sort(ranks), mated, np.arange(60) // 2, 0, 12, 32, seed)
+        fit(model := RankMLP(3, 12, seed=seed), data, TrainerSettings(), "cpu", 3)
+        curves = {f"mlp_2_ranks/{name}": each for name, each in model.export().curves.items()}
+        saved.add(fold := int(model.best_fold))
+        assert saved_folds(curves | {"finetune/loss": [1.0]}) == {
+            "mlp_2_ranks/saved/fold": [fold],
+            **{
+                f"mlp_2_ranks/saved/{n}": curves[f"mlp_2_ranks/fold{fold}/{n}"]
+                for n in model.history
+            },
+        }
+        last = model.history["val_accuracy"][-1]
+        ties += last.count(max(last)) > 1
+    assert ties and len(saved) > 1
 
 
 @pytest.mark.parametrize("name", ["kind", "inputs", "a@b", "../up", ""])

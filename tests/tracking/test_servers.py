@@ -9,11 +9,13 @@ import time
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
+from osrank.tracking.store import client_for, open_experiment
 from tests.browser import chromium_page
 from tests.commands import OSRANK, assert_refused, in_process, osrank
 from tests.servers import mlflow_server, postgres, serving, slurm
@@ -22,42 +24,117 @@ from tests.sweeps import SMALL, free_port, listening, read_csv, run_ok, tracked,
 SWEEP = ("-m", *SMALL, "decider=rank_mlp,fusion_tuned", "condition=original,blur", "out=study")
 
 
-def test_runs_can_be_filtered_and_compared_in_the_ui(tmp_path):
-    run_ok(*SWEEP, "matcher=sim_weak,sim_good", cwd=tmp_path)
+@pytest.fixture(scope="module")
+def ui(tmp_path_factory):
+    """`osrank ui` on an `outputs/` that was moved after its sweep was done with two settings."""
+    first, folder = tmp_path_factory.mktemp("first"), tmp_path_factory.mktemp("moved")
+    sweep = (*SWEEP, "matcher=sim_weak,sim_good", "out=outputs/study")
+    run_ok(*sweep, "condition=blur", "matcher=sim_weak", "protocol.enrolled=2", cwd=first)
+    run_ok(*sweep, cwd=first)
+    (first / "outputs").rename(folder / "outputs")
     port = free_port()
     command = [*OSRANK, "ui", "--no-browser", "--port", port]
-    options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "text": True}
-    with serving(command, lambda: listening(port), **options) as ui, chromium_page() as page:
-        family = psutil.Process(ui.pid).children(recursive=True)
+    options = {"cwd": folder, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with serving(command, lambda: listening(port), **options) as process:
+        family = psutil.Process(process.pid).children(recursive=True)
         bound = [c.laddr for p in family for c in p.net_connections() if c.status == "LISTEN"]
         assert set(bound) == {("127.0.0.1", port)}
+        label, address = process.stdout.readline().split()
+        assert label == "Runs:"
+        yield SimpleNamespace(address=address, folder=folder)
+        process.terminate()
+        wait_until(lambda: not listening(port), seconds=60)
 
+
+@pytest.fixture
+def page(ui):
+    with chromium_page() as page:
         hosts = set()
         page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
         page.set_default_timeout(120_000)
-        page.goto(next(line for line in ui.stdout if line.startswith("Runs:")).split()[1])
-        page.get_by_role("link", name="study (summary, simulated)").wait_for()
+        yield page
+    assert hosts <= {"127.0.0.1", None}
 
-        search = page.get_by_placeholder("metrics.rmse")
-        search.fill("params.condition = 'blur' and params.group = 'cf'")
-        search.press("Enter")
-        page.get_by_role("link", name="cf original sim_good").wait_for(state="detached")
-        page.keyboard.press("Escape")
-        for matcher in ("sim_weak", "sim_good"):
-            row = page.get_by_role("row").filter(has_text=f"simulated cf blur {matcher}")
-            row.get_by_role("checkbox", name="toggle row selection").check()
-        page.get_by_role("button", name="Compare").click()
-        page.get_by_text("Comparing 2 Runs").wait_for()
-        page.get_by_text("rank_mlp/accuracy").first.wait_for(state="attached")
-        page.screenshot(path=tmp_path / "compare.png")
-        assert hosts <= {"127.0.0.1", None}
 
-        ui.terminate()
-        wait_until(lambda: not listening(port), seconds=60)
+def keep_blurred_runs(page):
+    page.get_by_role("link", name="study (summary, simulated)").wait_for()
+    search = page.get_by_placeholder("metrics.rmse")
+    search.fill("tags.sweep = 'study' and params.condition = 'blur'")
+    search.press("Enter")
+    page.get_by_role("link", name="sim_good original").wait_for(state="detached")
+    page.keyboard.press("Escape")
+
+
+def test_runs_can_be_filtered_and_compared_in_the_ui(ui, page):
+    page.goto(ui.address)
+    keep_blurred_runs(page)
+    for matcher in ("sim_weak", "sim_good"):
+        row = page.get_by_role("row").filter(has_text=f"{matcher} blur cf simulated")
+        row.get_by_role("checkbox", name="toggle row selection").check()
+    page.get_by_role("button", name="Compare", exact=True).click()
+    page.get_by_text("Comparing 2 Runs").wait_for()
+    page.get_by_text("rank_mlp/accuracy").first.wait_for(state="attached")
+
+
+@pytest.mark.slow
+def test_the_how_to_leads_to_a_chart_of_current_accuracy_by_matcher(ui, page):
+    page.goto(ui.address.partition("/runs")[0])
+    page.get_by_role("link", name="Playground").wait_for()  # one of the GenAI pages
+    page.get_by_role("button", name="Close", exact=True).click()
+    page.get_by_role("button", name="Model training").click()
+    keep_blurred_runs(page)
+    page.get_by_role("button", name="Columns").click()
+    page.get_by_placeholder("Search columns").fill(metric := "rank_mlp/accuracy")
+    page.get_by_text(metric, exact=True).click()
+    page.keyboard.press("Escape")
+    page.get_by_role("columnheader", name=metric).first.wait_for()
+    page.get_by_role("button", name="Group by").click()
+    page.get_by_role("menuitemcheckbox", name="matcher", exact=True).click()
+    page.keyboard.press("Escape")
+    page.get_by_role("radiogroup").locator("label").nth(1).click()
+    (another := page.get_by_role("heading", name="fusion_tuned/accuracy")).wait_for()
+    page.get_by_placeholder("Search metric charts").fill(metric)
+    another.wait_for(state="detached")
+    (bars := page.locator("text.bartext")).nth(1).wait_for()
+    rows = read_csv(ui.folder / "outputs/study/results.csv")
+    want = [r["accuracy"] for r in rows if (r["decider"], r["condition"]) == ("rank_mlp", "blur")]
+    drawn = sorted(map(float, bars.all_text_contents()))
+    assert drawn == pytest.approx(sorted(map(float, want)), abs=0.0051)
+
+    page.get_by_role("combobox", name="State").click()
+    page.get_by_role("option", name="Deleted").click()
+    page.get_by_role("link", name="(superseded) sim_weak blur").click()
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("rank_mlp.safetensors").first.wait_for()
+
+
+def test_the_ui_serves_the_artifacts_of_a_moved_store(ui):
+    (summary,) = tracked(ui.folder, kind="summary")
+    with closing(HTTPConnection(urlsplit(ui.address).netloc)) as connection:
+        connection.request("GET", f"/get-artifact?path=report.html&run_id={summary.info.run_id}")
+        served = connection.getresponse().read()
+    assert served == (ui.folder / "outputs/study/report.html").read_bytes()
+
+
+def test_a_ui_that_cannot_start_shows_why(ui, monkeypatch):
+    monkeypatch.setenv("MLFLOW_STATIC_PREFIX", "no slash")
+    done = in_process("ui", "--no-browser", "--port", free_port(), cwd=ui.folder)
+    assert_refused(done, "its messages are above")
+    assert "--static-prefix" in done.stderr
 
 
 def test_the_ui_says_when_there_are_no_runs(tmp_path):
     assert_refused(in_process("ui", cwd=tmp_path), "no runs", "osrank run")
+
+
+def test_the_ui_refuses_a_mistyped_experiment_and_creates_none(tmp_path):
+    thesis = open_experiment(uri := f"sqlite:///{tmp_path}/outputs/mlflow.db", "thesis")
+    done = in_process("ui", "tracking.experiment=thessis", cwd=tmp_path)
+    assert_refused(done, "'thessis'", "tracking.experiment to one of thesis")
+    assert {each.name for each in client_for(uri).search_experiments()} == {"Default", "thesis"}
+    client_for(uri).delete_experiment(thesis)
+    assert_refused(in_process("ui", "tracking.experiment=thesis", cwd=tmp_path), "was deleted")
+    assert_refused(in_process("ui", cwd=tmp_path), "no MLflow experiment 'osrank'", "osrank run")
 
 
 def test_a_server_that_goes_away_loses_no_work(tmp_path):
@@ -77,6 +154,8 @@ def test_a_server_that_goes_away_loses_no_work(tmp_path):
     with mlflow_server(*server):
         assert run_ok(*sweep, cwd=tmp_path).stderr.count("already done") == 4
         statuses = [run.info.status for run in tracked(tmp_path, uri)]
+        mistyped = in_process("ui", "--no-browser", sweep[-1], "tracking.experiment=osrnak")
+    assert_refused(mistyped, "one of osrank")
     assert statuses.count("FINISHED") == 4
     assert "RUNNING" not in statuses
 

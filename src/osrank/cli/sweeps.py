@@ -10,6 +10,8 @@ import time
 import webbrowser
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 from osrank.cli import parser_for
 from osrank.core.errors import OsrankError
@@ -176,35 +178,36 @@ def ui(argv: Sequence[str]) -> int:
     tracking = general_settings(config).tracking
     assert tracking is not None
     uri, database = absolute_uri(tracking.uri), sqlite_file(tracking.uri)
-    if database and not database.exists():
-        raise OsrankError(f"there are no runs in {database}; try `osrank run`, or set tracking.uri")
 
-    from osrank.tracking.store import open_experiment
+    from osrank.tracking.store import find_experiment
 
-    experiment = open_experiment(uri, tracking.experiment)
+    experiment = find_experiment(uri, tracking.experiment)
     if not database:
         _show(runs_page(uri, experiment), arguments.no_browser)
         return 0
     if not 0 < arguments.port < 2**16 or _listening(arguments.port):
         raise OsrankError(f"port {arguments.port} cannot be used; choose another with --port")
-    with _start_server(uri, arguments.port) as server:
+    with TemporaryFile() as messages, _start_server(uri, arguments.port, messages) as server:
         try:
-            while not _listening(arguments.port):
-                if server.poll() is not None:
-                    raise OsrankError("the MLflow UI did not start; its messages are above")
+            while server.poll() is None and not _listening(arguments.port):
                 time.sleep(0.2)
-            address = f"http://{LOOPBACK}:{arguments.port}"
-            _show(runs_page(address, experiment), arguments.no_browser)
-            return server.wait()
+            if server.poll() is None:
+                address = f"http://{LOOPBACK}:{arguments.port}"
+                _show(runs_page(address, experiment), arguments.no_browser)
+            if server.wait() == 0:
+                return 0
         finally:
             _stop(server)
+        messages.seek(0)  # they are only of use after a failure
+        log.error("%s", messages.read().decode(errors="replace").strip())
+    raise OsrankError("the MLflow UI has stopped; its messages are above")
 
 
-def _start_server(uri: str, port: int) -> "subprocess.Popen[bytes]":
+def _start_server(uri: str, port: int, messages: IO[bytes]) -> "subprocess.Popen[bytes]":
     command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", uri, "--workers", "1"]
     command += ["--host", LOOPBACK, "--port", str(port), "--uvicorn-opts", "--log-level warning"]
     light = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}  # two processes, not sixteen
-    return subprocess.Popen(command, env=os.environ | light)
+    return subprocess.Popen(command, env=os.environ | light, stdout=messages, stderr=messages)
 
 
 def _stop(server: "subprocess.Popen[bytes]") -> None:

@@ -18,13 +18,18 @@ class PlannedCell(BaseModel):
     settings: dict[str, Any]  # Flat, such as {"mlp.dropout": 0.1}.
 
     def title(self, varied: Sequence[str] = ()) -> str:
-        """Such as `morph aam blur adaface seed=0`, then the values of the `varied` settings."""
-        words = [str(self.labels[name]) for name in ("dataset", "group", "condition", "matcher")]
-        usual = {"protocol": "inout", "finetune": "none"}
-        named = {name: self.labels[name] for name in usual if self.labels[name] != usual[name]}
-        named |= {key: self.settings[key] for key in varied if key in self.settings}
-        named["seed"] = self.labels["seed"]
-        return " ".join([*words, *(f"{name}={value}" for name, value in named.items())])
+        """Such as `adaface blur aam morph seed=0`.
+
+        The `varied` labels and settings come first, since MLflow cuts a long name short.
+        """
+        words = {key: str(self.labels[key]) for key in ("matcher", "condition", "group", "dataset")}
+        for key, usual in (("protocol", "inout"), ("finetune", "none")):
+            if key in varied or self.labels[key] != usual:
+                words[key] = f"{key}={self.labels[key]}"
+        swept = [key for key in varied if key in self.settings and key not in LABELS]
+        words |= {key: f"{key}={self.settings[key]}" for key in swept}
+        words["seed"] = f"seed={self.labels['seed']}"
+        return " ".join(words[key] for key in sorted(words, key=lambda key: key not in varied))
 
 
 class Plan(BaseModel):

@@ -23,7 +23,7 @@ from osrank.experiment.inputs import Inputs
 from osrank.experiment.settings import RunSettings, cell_code
 from osrank.files.atomic import write_atomically
 from osrank.report.build import write_report
-from osrank.results.records import Plan
+from osrank.results.records import LABELS, Plan, PlannedCell
 from osrank.results.store import DamagedResultError, Sweep, SweepFolder
 from osrank.results.table import Results, load_results, results_csv, varied_settings
 from osrank.sweep.grids import MAX_CELLS, Grid, expand, launcher_folder, split_request
@@ -76,12 +76,15 @@ def run_sweep(
 
     with _claimed(folder):
         experiment = open_experiment(uri, shared.tracking.experiment)
-        varied = _searched(app, grids) if adaptive else varied_settings(plan.cells)
+        varied = _searched(app, grids) if adaptive else _varied(plan.cells)
         tracking = SweepTracking(
             uri, experiment, plan.name, folder.path, varied, shared.tracking.tags
         )
+        tracking.claim_moved_runs()
         tracking.close_abandoned()
         waiting = _start(folder, plan, {id_: cells[id_] for id_ in known}, inputs, varied)
+        if waiting:  # now as well, in case the sweep never comes to its end
+            tracking.supersede(folder.load())
         modules = frozenset().union(*(settings.outside_modules for settings in cells.values()))
         places = {id_: at for at, id_ in enumerate(known, start=1)}
         job = Job(launch, app.options, modules, folder, tracking, places)
@@ -159,12 +162,18 @@ def _check_objective(settings: RunSettings, inputs: Inputs) -> None:
         )
 
 
+def _varied(cells: Sequence[PlannedCell]) -> list[str]:
+    """The labels and settings that tell a grid's cells apart, which its runs are named by."""
+    labels = [name for name in LABELS if len({cell.labels[name] for cell in cells}) > 1]
+    return [*labels, *varied_settings(cells)]
+
+
 def _searched(app: HydraApp, grids: Sequence[Grid]) -> list[str]:
     """The settings that an adaptive sweeper varies, which its runs are named by."""
     swept = [
         each.key_or_group for each in app.parse(grids[0].overrides) if each.is_sweep_override()
     ]
-    return [key for key in (*swept, *(grids[0].hydra.sweeper.get("params") or ())) if key != "seed"]
+    return [*swept, *(grids[0].hydra.sweeper.get("params") or ())]
 
 
 def _search(app: HydraApp, grid: Grid, job: Job, files: str) -> None:
@@ -241,7 +250,7 @@ def _finish(
             announce(sweep, out, tracking.uri)
     try:
         tracking.close_abandoned(own_too=True, whole_sweep=True)
-        tracking.mark_superseded(sweep, tracking.log_missing(sweep))
+        tracking.log_missing(sweep)
         if sweep.results:
             tracking.log_summary(sweep, [table, report])
     except TrackingError as error:

@@ -1,5 +1,6 @@
 """Tracking URIs, which can be checked without importing MLflow."""
 
+import os
 import re
 from pathlib import Path
 
@@ -10,7 +11,9 @@ _SQLITE = "sqlite:///"
 
 def sqlite_file(uri: str) -> Path | None:
     """The file that a SQLite URI names; None for a server."""
-    return Path(uri.removeprefix(_SQLITE)).absolute() if uri.startswith(_SQLITE) else None
+    if not uri.startswith(_SQLITE):
+        return None
+    return Path(os.path.normpath(Path(uri.removeprefix(_SQLITE)).absolute()))  # as SQLAlchemy does
 
 
 def sqlite_uri(path: Path) -> str:

@@ -1,7 +1,10 @@
 """A cell's rank MLP as an MLflow model: `mlflow.pyfunc.load_model("runs:/ID/rank_mlp")`."""
 
 import platform
+import re
 import shutil
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +32,25 @@ def save_model(weights: Path, folder: Path) -> None:
     (folder / "MLmodel").write_text(
         yaml.safe_dump({"flavors": {"python_function": flavor}}), "utf-8"
     )
+
+
+def saved_folds(curves: Mapping[str, list[float]]) -> dict[str, list[float]]:
+    """For each network, `mlp/saved/fold` and that fold's curves, as in `mlp/saved/loss`.
+
+    `RankMLP` keeps the first of the folds that validated best in the last epoch.
+    """
+    accuracies: defaultdict[str, dict[int, float]] = defaultdict(dict)
+    for name, values in curves.items():
+        if found := re.fullmatch(r"(mlp\w*)/fold(\d+)/val_accuracy", name):
+            accuracies[found[1]][int(found[2])] = values[-1]
+    marked: dict[str, list[float]] = {}
+    for network, by_fold in accuracies.items():
+        fold = max(sorted(by_fold), key=by_fold.__getitem__)
+        marked[f"{network}/saved/fold"] = [fold]
+        for name, values in curves.items():
+            if name.startswith(f"{network}/fold{fold}/"):
+                marked[name.replace(f"/fold{fold}/", "/saved/")] = values
+    return marked
 
 
 @dataclass(frozen=True)

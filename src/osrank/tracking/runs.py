@@ -15,14 +15,17 @@ import psutil
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from osrank.core.hashing import digest
-from osrank.results.records import CellResult, PlannedCell
+from osrank.results.records import LABELS, CellResult, PlannedCell
 from osrank.results.store import CONFIG, MODEL, CellFolder, Sweep
-from osrank.tracking.rank_model import save_model
+from osrank.tracking.address import sqlite_file
+from osrank.tracking.moving import earlier_places
+from osrank.tracking.rank_model import save_model, saved_folds
 from osrank.tracking.store import TrackingError, client_for, reaching
 
 log = logging.getLogger(__name__)
 
-_MAX_PARAM_LENGTH = 6000  # MLflow's limit
+_MAX_NAME_LENGTH, _MAX_PARAM_LENGTH = 250, 6000  # MLflow's limits
+_SUPERSEDED = "(superseded) "
 _SHAREABLE = (CONFIG, MODEL)  # a cell's other files name subjects
 
 
@@ -34,7 +37,7 @@ class SweepTracking:
     experiment_id: str
     name: str
     folder: Path
-    varied: Sequence[str]  # the swept settings, which runs are named by
+    varied: Sequence[str]  # the swept labels and settings, which runs are named by
     tags: Mapping[str, str] = field(default_factory=dict)  # the user's own, for every run
 
     @contextmanager
@@ -48,41 +51,60 @@ class SweepTracking:
             run.end("FAILED" if isinstance(error, Exception) else "KILLED")
             raise
 
-    def log_missing(self, sweep: Sweep) -> list[Run]:
-        """Give a run to each finished cell that has none, such as one made with the server down.
+    def claim_moved_runs(self) -> None:
+        """Take over the runs that this folder logged before it was moved along with the store."""
+        if database := sqlite_file(self.uri):
+            with reaching(self.uri):
+                client = client_for(self.uri)
+                experiment = client.get_experiment(self.experiment_id)
+                for place in set(earlier_places(experiment, database, self.folder)) - {self.folder}:
+                    for run in self._find(f"tags.sweep_id = '{_sweep_id(place)}'"):
+                        client.set_tag(run.info.run_id, "sweep_id", self.sweep_id)
 
-        Returns the runs that were there already, which get any tags that they lack.
+    def supersede(self, sweep: Sweep) -> dict[str, Run]:
+        """Withdraw each finished run that would pass for a planned cell's, and is not its result.
+
+        Such a run goes among MLflow's deleted ones, so that no chart or search takes it in.
+        Returns the runs of the sweep's results, by cell.
         """
-        runs = self._finished()
-        logged = {(run.data.tags["cell"], run.data.tags.get("inputs")): run for run in runs}
-        for result in sweep.results:
-            if earlier := logged.get((result.id, result.inputs)):
+        keys = [*LABELS, *self.varied]
+        places = {tuple(map(_params(cell).get, keys)) for cell in sweep.plan.cells}
+        inputs, current = {result.id: result.inputs for result in sweep.results}, {}
+        own = f"tags.sweep_id = '{self.sweep_id}' AND tags.kind = 'cell'"
+        for run in self._find(f"{own} AND status = 'FINISHED'"):  # the newest first
+            cell = run.data.tags["cell"]
+            if cell not in current and inputs.get(cell, "") == run.data.tags.get("inputs"):
+                current[cell] = run
+            elif tuple(map(run.data.params.get, keys)) in places:
+                name = _SUPERSEDED + run.info.run_name.removeprefix(_SUPERSEDED)
                 with reaching(self.uri):
-                    self.log(
-                        earlier.info.run_id, tags=self.tags.items() - earlier.data.tags.items()
-                    )
+                    client = client_for(self.uri)
+                    client.update_run(run.info.run_id, name=name[:_MAX_NAME_LENGTH])
+                    client.set_tag(run.info.run_id, "kind", "superseded")
+                    client.delete_run(run.info.run_id)
+        return current
+
+    def log_missing(self, sweep: Sweep) -> None:
+        """Leave each finished cell with just one run, even one made with the server down."""
+        current = self.supersede(sweep)
+        for result in sweep.results:
+            if result.id in current:
+                self._refresh(current[result.id], result)
                 continue
             with self.cell_run(result) as run:
                 run.finish(result, sweep.folder.cell(result.id))
             if run.problem:
                 raise run.problem
-        return runs
 
-    def mark_superseded(self, sweep: Sweep, runs: list[Run] | None = None) -> None:
-        """Rename the runs of cells that have since been done with other data, weights or code.
-
-        Passing the `runs` from `log_missing` saves a search, which loads all their metrics.
-        """
-        inputs = {result.id: result.inputs for result in sweep.results}
-        for run in self._finished() if runs is None else runs:
-            tags = run.data.tags
-            if tags["cell"] in inputs and tags.get("inputs") != inputs[tags["cell"]]:
-                with reaching(self.uri):
-                    client = client_for(self.uri)
-                    client.update_run(
-                        run.info.run_id, name=f"(superseded) {run.info.run_name}"[:250]
-                    )
-                    client.set_tag(run.info.run_id, "kind", "superseded")
+    def _refresh(self, run: Run, cell: PlannedCell) -> None:
+        """Give a run the user's new tags, and its name in a sweep that now varies other things."""
+        name = cell.title(self.varied)[:_MAX_NAME_LENGTH]
+        own_words = set(cell.title([*LABELS, *cell.settings]).split())
+        renamed_by_user = not own_words.issuperset(run.info.run_name.split())
+        with reaching(self.uri):
+            self.log(run.info.run_id, tags=self.tags.items() - run.data.tags.items())
+            if name != run.info.run_name and not renamed_by_user:
+                client_for(self.uri).update_run(run.info.run_id, name=name)
 
     def log_summary(self, sweep: Sweep, files: Iterable[Path]) -> None:
         """One run that holds the report, in place of an earlier one of the same folder."""
@@ -117,7 +139,7 @@ class SweepTracking:
 
     @property
     def sweep_id(self) -> str:
-        return digest(self.folder)[:16]
+        return _sweep_id(self.folder)
 
     def create_run(self, name: str, tags: Mapping[str, str]) -> str:
         common = {
@@ -128,14 +150,15 @@ class SweepTracking:
             "process": _process(os.getpid()),
         }
         client = client_for(self.uri)
-        run = client.create_run(self.experiment_id, tags=common | dict(tags), run_name=name[:250])
+        name = name[:_MAX_NAME_LENGTH]
+        run = client.create_run(self.experiment_id, tags=common | dict(tags), run_name=name)
         return str(run.info.run_id)
 
     def log(
         self,
         run_id: str,
         metrics: Iterable[tuple[str, float, int]] = (),
-        params: Iterable[tuple[str, object]] = (),
+        params: Iterable[tuple[str, str]] = (),
         tags: Iterable[tuple[str, str]] = (),
     ) -> None:
         """In one call, which MLflow's client splits if a server's limits need that."""
@@ -143,13 +166,9 @@ class SweepTracking:
         client_for(self.uri).log_batch(
             run_id,
             [Metric(key, value, now, step) for key, value, step in metrics],
-            [Param(key, str(value)[:_MAX_PARAM_LENGTH]) for key, value in params],
+            [Param(key, value) for key, value in params],
             [RunTag(key, value) for key, value in tags],
         )
-
-    def _finished(self) -> list[Run]:
-        own = f"tags.sweep_id = '{self.sweep_id}' AND tags.kind = 'cell'"
-        return self._find(f"{own} AND status = 'FINISHED'")
 
     def _find(self, condition: str) -> list[Run]:
         with reaching(self.uri):
@@ -174,7 +193,7 @@ class CellRun:
         with self._attempt():
             tags = {"kind": "cell", "cell": cell.id}
             self.run_id = self.sweep.create_run(cell.title(self.sweep.varied), tags)
-            self.sweep.log(self.run_id, params=(cell.settings | cell.labels).items())
+            self.sweep.log(self.run_id, params=_params(cell).items())
 
     def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
         self._log([(name, value, step) for name, value in metrics.items()])
@@ -188,7 +207,7 @@ class CellRun:
         ]
         curves = [
             (name, value, step)
-            for name, values in result.curves.items()
+            for name, values in (result.curves | saved_folds(result.curves)).items()
             for step, value in enumerate(values)
         ]
         if not self.problem:  # files first: MLflow loads the run's metrics to find their folder
@@ -224,6 +243,15 @@ class CellRun:
         except TrackingError as error:
             self.problem = error
             log.warning("Going on without tracking: %s", error)
+
+
+def _sweep_id(folder: Path) -> str:
+    return digest(folder)[:16]
+
+
+def _params(cell: PlannedCell) -> dict[str, str]:
+    values = cell.settings | cell.labels
+    return {key: str(value)[:_MAX_PARAM_LENGTH] for key, value in values.items()}
 
 
 def _process(pid: int) -> str:

@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import signal
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,18 +15,23 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
 from osrank.core.errors import OsrankError
 from osrank.files.atomic import replacing
 from osrank.tracking.address import sqlite_file, sqlite_uri
+from osrank.tracking.moving import artifact_root, follow_move
 
 # MLflow would otherwise retry a lost server for minutes, and print links among the results.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # its errors are raised as well
+
+_MLFLOWS_DEFAULT = "0"  # the id of the empty experiment that every store has
+_MOST_OFFERED = 20
 
 
 class TrackingError(OsrankError):
@@ -46,7 +52,8 @@ def reaching(uri: str) -> Iterator[None]:
         ) from error
     except Exception as error:
         from_a_cloud = type(error).__module__.startswith(("boto", "google", "azure"))
-        if not (from_a_cloud or isinstance(error, MlflowException | SQLAlchemyError | OSError)):
+        expected = MlflowException | SQLAlchemyError | sqlite3.Error | OSError
+        if not (from_a_cloud or isinstance(error, expected)):
             raise
         cause: BaseException = error
         while deeper := cause.__cause__ or cause.__context__:
@@ -82,6 +89,36 @@ def client_for(uri: str) -> MlflowClient:
 
 def open_experiment(uri: str, name: str) -> str:
     """The experiment's id. Several processes may ask for a new one at once."""
+    with _opened(uri, name) as client:
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            artifacts = artifact_root(database) if (database := sqlite_file(uri)) else None
+            try:
+                return str(client.create_experiment(name, artifact_location=artifacts))
+            except MlflowException:  # another sweep may have just made it
+                if (experiment := client.get_experiment_by_name(name)) is None:
+                    raise
+        return _active_id(experiment)
+
+
+def find_experiment(uri: str, name: str) -> str:
+    """The id of an experiment that must be there already."""
+    if (database := sqlite_file(uri)) and not database.exists():
+        raise OsrankError(f"there are no runs in {database}; try `osrank run`, or set tracking.uri")
+    with _opened(uri, name) as client:
+        if experiment := client.get_experiment_by_name(name):
+            return _active_id(experiment)
+        newest = client.search_experiments(max_results=_MOST_OFFERED)
+    names = [each.name for each in newest if each.experiment_id != _MLFLOWS_DEFAULT]
+    advice = f"set tracking.experiment to one of {', '.join(names)}"
+    raise OsrankError(
+        f"there is no MLflow experiment {name!r}; {advice if names else 'try `osrank run`'}"
+    )
+
+
+@contextmanager
+def _opened(uri: str, experiment: str) -> Iterator[MlflowClient]:
+    """A SQLite store is made if need be, knows where it now lies, and is locked meanwhile."""
     database = sqlite_file(uri)
     with reaching(uri):
         if database:
@@ -89,8 +126,9 @@ def open_experiment(uri: str, name: str) -> str:
         with FileLock(f"{database}.lock") if database else nullcontext():
             if database and not database.exists():
                 _create_database(database)
-            artifacts = (database.parent / "mlflow-artifacts").as_uri() if database else None
-            return _get_or_create(client_for(uri), name, artifacts)
+            elif database:
+                follow_move(client_for(uri), database, experiment)
+            yield client_for(uri)
 
 
 def _create_database(path: Path) -> None:
@@ -100,17 +138,10 @@ def _create_database(path: Path) -> None:
         shutil.copyfile(made, draft)  # MLflow keeps its file open, which Windows cannot rename
 
 
-def _get_or_create(client: MlflowClient, name: str, artifacts: str | None) -> str:
-    experiment = client.get_experiment_by_name(name)
-    if experiment is None:
-        try:
-            return str(client.create_experiment(name, artifact_location=artifacts))
-        except MlflowException:
-            experiment = client.get_experiment_by_name(name)  # another sweep may have just made it
-            if experiment is None:
-                raise
+def _active_id(experiment: Experiment) -> str:
     if experiment.lifecycle_stage == "deleted":
         raise OsrankError(
-            f"the MLflow experiment {name!r} was deleted; restore it, or set tracking.experiment"
+            f"the MLflow experiment {experiment.name!r} was deleted; "
+            "restore it, or set tracking.experiment"
         )
     return str(experiment.experiment_id)
