@@ -46,7 +46,7 @@ def empty_cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def stores_from_one_template(tmp_path_factory):
-    """Making an MLflow store takes seconds, so this process makes one and then copies it."""
+    """Making an MLflow store takes about a second, so this process makes one and copies it."""
     from osrank.tracking import store
 
     template, create = tmp_path_factory.mktemp("store") / "mlflow.db", store._create_database
