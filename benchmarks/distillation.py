@@ -21,6 +21,7 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 import yaml
+from damage import DEVELOPMENT, HELD_OUT, damaged
 from lfw_open_set import ALIGN, MATCHER, SHARED
 
 from osrank import Gallery
@@ -47,16 +48,6 @@ RESAMPLES = 300
 ALSO_IN_LFW = {"091", "168", "171", "213", "218", "219", "229", "233"}
 
 
-def defocus(crop: Pixels, _: int) -> Pixels:
-    disc = cv2.circle(np.zeros((19, 19), np.float32), (9, 9), 9, 1, -1)
-    return cv2.filter2D(crop, -1, disc / disc.sum())
-
-
-def blocks(crop: Pixels, _: int) -> Pixels:
-    small = cv2.resize(crop, (28, 28), interpolation=cv2.INTER_AREA)
-    return cv2.resize(small, (224, 224), interpolation=cv2.INTER_NEAREST)
-
-
 def webp(crop: Pixels, _: int) -> Pixels:
     small = cv2.resize(crop[..., ::-1], (40, 40), interpolation=cv2.INTER_AREA)
     _, encoded = cv2.imencode(".webp", small, (cv2.IMWRITE_WEBP_QUALITY, 40))
@@ -65,12 +56,11 @@ def webp(crop: Pixels, _: int) -> Pixels:
     ]
 
 
-def greys(crop: Pixels, _: int) -> Pixels:
-    return cv2.cvtColor(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY) // 64 * 85, cv2.COLOR_GRAY2RGB)
-
-
-# The camera draws none of these, nor turbulence, and no choice was made on them.
-UNFORESEEN = {damage.__name__: damage for damage in (defocus, blocks, webp, greys)}
+def damage_named(name: str) -> Callable[[Pixels, int], Pixels]:
+    """A condition of osrank's, a kind from damage.py, or `webp`."""
+    if name in DEVELOPMENT | HELD_OUT:
+        return lambda crop, seed: damaged(crop, name, np.random.default_rng(seed))
+    return webp if name == "webp" else condition_named(name).apply
 
 
 def photo(path: Path, group: str = "") -> Sample:
@@ -118,7 +108,7 @@ def embed(samples: Sequence[Sample], name: str, pair: Pair) -> Embedded:
         for each, crop in zip(samples, in_threads(crop_of, samples), strict=True)
         if crop is not None
     ]
-    damage: Callable[[Pixels, int], Pixels] = UNFORESEEN.get(name) or condition_named(name).apply
+    damage = damage_named(name)
     crops = [damage(crop_of(each), seed) for seed, each in enumerate(found)]
     return Embedded(found, *(session.embedder.embed_clean(crops) for session in pair))
 

@@ -38,12 +38,24 @@ class Camera(Condition):
         # Sizes are drawn about evenly on a log scale, and mostly with a sensor's averaging.
         scales = pairwise(np.geomspace(self.smallest, LARGEST, 4) / SIDE)
         shrinking = [
-            A.Downscale(scale, {"downscale": down, "upscale": up}, p=weight)
-            for scale, (down, weight), up in product(
+            A.Downscale(scale, {"downscale": down, "upscale": up}, p=down_weight * up_weight)
+            for scale, (down, down_weight), (up, up_weight) in product(
                 scales,
                 [(cv2.INTER_AREA, 1), (cv2.INTER_LINEAR, 0.25)],
-                [cv2.INTER_LINEAR, cv2.INTER_CUBIC],
+                [(cv2.INTER_LINEAR, 1), (cv2.INTER_CUBIC, 1), (cv2.INTER_NEAREST, 0.3)],
             )
+        ]
+        # A recorder compresses a far face while it is small, and the blocks are enlarged with it.
+        recording = [
+            A.Compose(
+                [
+                    A.Resize(side, side, cv2.INTER_AREA),
+                    A.ImageCompression(quality_range=(20, 80), p=1),
+                    A.Resize(SIDE, SIDE, cv2.INTER_CUBIC),
+                ],
+                p=0.3,
+            )
+            for side in range(32, LARGEST + 1, 8)
         ]
         misalignment = A.Affine(
             scale=(0.97, 1.03),
@@ -60,7 +72,7 @@ class Camera(Condition):
                 A.RandomBrightnessContrast((-0.05, 0.05), (-0.25, 0.15), p=0.7),
                 A.GaussianBlur(sigma_limit=(1, self.sigma), p=0.6),
                 A.MotionBlur((5, 21), allow_shifted=False, direction_range=(0, 0), p=0.15),
-                A.OneOf(shrinking, p=0.6),
+                A.OneOf([*shrinking, *recording], p=0.68),
                 A.GaussNoise(std_range=(1 / 255, 8 / 255), p=0.2),
                 A.ImageCompression(quality_range=(35, 95), p=0.2),
             ]

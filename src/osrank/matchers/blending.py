@@ -15,6 +15,7 @@ from osrank.core.arrays import Floats, Vectors, lengths_of, unit
 from osrank.matchers.network import Engine
 
 BANDS = 8  # of spatial frequency, even on a log scale
+FINE_BANDS = 3  # the highest, where the edges of blocks could pass for detail
 LEAST_SHARE = 0.3  # below it the student is not run, and the vector is the teacher's to the bit
 
 
@@ -41,14 +42,23 @@ def blended(teacher: Engine, student: Callable[[], Engine], gate: Vectors, style
 
 
 def sharpness(inputs: Vectors) -> Floats:
-    """(N, BANDS) from (N, 3, H, W): a one, and each band's log power over the lowest band's."""
+    """The gate's features of (N, 3, H, W), in a row for each.
+
+    They are a one, each band's log power over the lowest band's, and the log flatness of the fine
+    bands: blocks put their power into few frequencies, and real detail spreads it.
+    """
     window, band = _layout(*inputs.shape[2:])
     grey = inputs.mean(axis=1)
     grey -= grey.mean(axis=(1, 2), keepdims=True)
-    powers = np.abs(np.fft.rfft2(grey * window)) ** 2
-    sums = [np.bincount(band, each.ravel(), BANDS + 1)[1 : BANDS + 1] for each in powers]
-    logs = np.log(np.array(sums) + 1e-12)
-    return np.column_stack([np.ones(len(logs)), logs[:, 1:] - logs[:, :1]])
+    powers = np.abs(np.fft.rfft2(grey * window)).reshape(len(grey), -1) ** 2 + 1e-12
+
+    def means(rows: Floats) -> Floats:
+        sums = np.array([np.bincount(band, row, BANDS + 2) for row in rows])
+        return (sums / np.bincount(band, minlength=BANDS + 2).clip(1))[:, 1:-1]
+
+    logs = np.log(means(powers) + 1e-12)
+    flatness = (means(np.log(powers)) - logs)[:, -FINE_BANDS:]
+    return np.column_stack([np.ones(len(logs)), logs[:, 1:] - logs[:, :1], flatness])
 
 
 def student_shares(sharp: Floats, gate: Vectors | Floats) -> Floats:
@@ -61,7 +71,8 @@ def fit_gate(sharp: Floats, teacher: Vectors, student: Vectors, targets: Vectors
     """The gate that best predicts which blend of the two vectors lies nearest to the target."""
     step = unit(student) - unit(teacher)
     best = np.vecdot(targets - unit(teacher), step) / (np.vecdot(step, step) + 1e-12)
-    gate, ridge = np.zeros(BANDS), np.diag([0.03, *[3.0] * (BANDS - 1)])
+    gate = np.zeros(sharp.shape[1])
+    ridge = np.diag([0.03, *[3.0] * (len(gate) - 1)])
     centred = np.column_stack([sharp[:, 0], sharp[:, 1:] - (means := sharp[:, 1:].mean(axis=0))])
     for _ in range(20):  # Newton's method
         shares = student_shares(centred, gate)
