@@ -93,10 +93,7 @@ class Simulated(Reader):
                 f"{self.dimension} is {most:,}; lower dataset.scale"
             )
         samples = _samples(tuple(sizes.items()), self.images, self.photos_each)
-        note = "The data is simulated: there are no faces behind these figures."
-        return Dataset(
-            self.label, samples, notes=(note,), simulated=True, simulate=partial(simulate, self)
-        )
+        return Dataset(self.label, samples, simulated=True, simulate=partial(simulate, self))
 
 
 def simulate(

@@ -279,8 +279,8 @@ class Calibrated(FittedDecider):
         notes = []
         if len(self.vetting.set_aside) or len(self.vetting.labels.nameless):
             notes.append(
-                "Some enrolled photos seem mislabelled or unreadable, and the calibrated deciders "
-                "set them aside; 'osrank enrol' on the same data names them."
+                "Some enrolled images seem mislabelled or unreadable, and the calibrated deciders "
+                "set them aside. For real data, 'osrank enrol' names them."
             )
         if self.lowest_fpir > self.fpir and self.can_extrapolate(self.fpir):
             notes.append(
