@@ -208,7 +208,7 @@ def test_a_gallery_in_format_2_checks_itself_without_its_matcher_and_answers(
 
 def test_a_distilled_matcher_blends_as_recorded_and_only_where_its_gate_opens(mobile):
     recorded = json.loads((FIXTURES / "answers-v2.json").read_text())
-    crops = np.stack([smoothed(PROBES[0], int(width)) for width in (9, *recorded)])
+    crops = np.stack([picture("Bo Li", 9), *(smoothed("Ada", int(width)) for width in recorded)])
     student = mobile.changed(tuned=FIXTURES / "tuned-v2.safetensors").load("cpu")
     before, after = mobile.load("cpu").embed(crops), student.embed(crops)
     np.testing.assert_array_equal(after[0], before[0])

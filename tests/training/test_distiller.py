@@ -146,6 +146,22 @@ def test_the_gate_learns_the_best_blend_and_ignores_brightness():
     assert np.isfinite(blending.sharpness(np.zeros((1, 3, 112, 96), np.float32))).all()
 
 
+def test_the_gate_does_not_take_the_edges_of_blocks_for_detail():
+    """The grain is given the blocks' power at each distance, and differs only in direction."""
+    coarse = np.random.default_rng(0).normal(size=(40, 16, 16))
+    blocks = coarse.repeat(7, axis=1).repeat(7, axis=2)
+    ring = np.hypot(*np.meshgrid(*[np.fft.fftfreq(112, 1 / 112)] * 2)).round().astype(int)
+    power = (np.abs(np.fft.fft2(blocks)) ** 2).mean(axis=0)
+    even = (np.bincount(ring.ravel(), power.ravel()) / np.bincount(ring.ravel()))[ring]
+    noise = np.fft.fft2(np.random.default_rng(1).normal(size=blocks.shape))
+    grain = np.fft.ifft2(noise * np.sqrt(even)).real
+    features = blending.sharpness(np.concatenate([grain, blocks])[:, None].repeat(3, axis=1))
+    best = np.repeat([0.0, 1.0], 40)
+    teacher, student = np.eye(2, dtype=np.float32)[:, None].repeat(80, axis=1)
+    gate = blending.fit_gate(features, teacher, student, np.column_stack([1 - best, best]))
+    assert np.abs(blending.student_shares(features, gate) - best).max() < blending.LEAST_SHARE
+
+
 def test_the_camera_follows_its_seed_and_draws_mild_and_harsh_damage():
     (crop,) = textures([0])
     shots = [Camera().apply(crop, seed) for seed in range(40)]
