@@ -9,6 +9,7 @@ strangers. Rates are per cent, at an FPIR of 1%.
 
 import argparse
 import csv
+import io
 import shutil
 import time
 from collections.abc import Callable, Sequence
@@ -23,6 +24,7 @@ import numpy as np
 import yaml
 from damage import DEVELOPMENT, HELD_OUT, damaged
 from lfw_open_set import ALIGN, MATCHER, SHARED
+from PIL import Image
 
 from osrank import Gallery
 from osrank.conditions import condition_named
@@ -41,26 +43,52 @@ MATCHERS = {
     "ms1m": MATCHER,
     "sface": Sface(weights=SHARED / "models/face_recognition_sface_2021dec.onnx"),
 }
+Damage = Callable[[Pixels, int], Pixels]  # of a crop and a seed
 Pair = tuple[GallerySession, GallerySession]  # a gallery without and with the student
 
+USUAL = ("original", "blur", "downsample")
 RESAMPLES = 300
 # CFP's subjects whom both matchers take for people in LFW, with cosines of 0.6 and more.
 ALSO_IN_LFW = {"091", "168", "171", "213", "218", "219", "229", "233"}
 
 
-def webp(crop: Pixels, _: int) -> Pixels:
-    small = cv2.resize(crop[..., ::-1], (40, 40), interpolation=cv2.INTER_AREA)
-    _, encoded = cv2.imencode(".webp", small, (cv2.IMWRITE_WEBP_QUALITY, 40))
-    return cv2.resize(cv2.imdecode(encoded, 1), (224, 224), interpolation=cv2.INTER_CUBIC)[
-        ..., ::-1
-    ]
+def coded(side: int, kind: str, **options: object) -> Damage:
+    def damage(crop: Pixels, _: int) -> Pixels:
+        small = Image.fromarray(crop).resize((side, side), Image.Resampling.BOX)
+        small.save(file := io.BytesIO(), kind, **options)
+        return np.array(Image.open(file).resize(crop.shape[:2], Image.Resampling.BICUBIC))
+
+    return damage
 
 
-def damage_named(name: str) -> Callable[[Pixels, int], Pixels]:
-    """A condition of osrank's, a kind from damage.py, or `webp`."""
+def trembling(crop: Pixels, seed: int) -> Pixels:
+    """The blur of a hand's random path during the exposure."""
+    steps = np.random.default_rng(seed).normal(size=(200, 2)).cumsum(axis=0)
+    path = steps - steps.mean(axis=0)
+    path *= 6 / np.sqrt((path**2).sum(axis=1).mean())
+    kernel = np.histogram2d(*path.T, bins=41, range=[(-20.5, 20.5)] * 2)[0]
+    return cv2.filter2D(crop, -1, kernel / kernel.sum())
+
+
+def few_lines(crop: Pixels, _: int) -> Pixels:
+    lines = cv2.resize(crop, (56, 18), interpolation=cv2.INTER_AREA)
+    return cv2.resize(lines, crop.shape[:2], interpolation=cv2.INTER_LANCZOS4)
+
+
+MORE_DAMAGE: dict[str, Damage] = {
+    "box blur": lambda crop, _: cv2.blur(crop, (15, 15)),
+    "trembling": trembling,
+    "few lines": few_lines,
+    "webp": coded(40, "WEBP", quality=40),
+    "jpeg 2000": coded(56, "JPEG2000", quality_layers=[15], irreversible=True, mct=1),
+}
+
+
+def damage_named(name: str) -> Damage:
+    """A condition of osrank's, a kind from damage.py, or one of `MORE_DAMAGE`."""
     if name in DEVELOPMENT | HELD_OUT:
         return lambda crop, seed: damaged(crop, name, np.random.default_rng(seed))
-    return webp if name == "webp" else condition_named(name).apply
+    return MORE_DAMAGE.get(name) or condition_named(name).apply
 
 
 def photo(path: Path, group: str = "") -> Sample:
@@ -100,6 +128,7 @@ class Embedded:
     samples: list[Sample]
     before: Vectors
     after: Vectors
+    cost: float  # the CPU time with the student, over that without
 
 
 def embed(samples: Sequence[Sample], name: str, pair: Pair) -> Embedded:
@@ -110,7 +139,13 @@ def embed(samples: Sequence[Sample], name: str, pair: Pair) -> Embedded:
     ]
     damage = damage_named(name)
     crops = [damage(crop_of(each), seed) for seed, each in enumerate(found)]
-    return Embedded(found, *(session.embedder.embed_clean(crops) for session in pair))
+    vectors, seconds = [], []
+    for session in pair:
+        session.embedder.embed_clean(crops[:50])  # so that opening the networks is not timed
+        start = time.process_time()
+        vectors.append(session.embedder.embed_clean(crops))
+        seconds.append(time.process_time() - start)
+    return Embedded(found, *vectors, cost=seconds[1] / seconds[0])
 
 
 def report(label: str, probes: Embedded, pair: Pair, decider: str = "adapted") -> None:
@@ -144,7 +179,7 @@ def report(label: str, probes: Embedded, pair: Pair, decider: str = "adapted") -
     cells.append(f"{fnir(outcomes, odd):.1f}" if mated.any() else "")
     strangers = (~mated & (groups == group) for group in sorted(set(groups) - {""}))
     cells.append(" / ".join(f"{100 * made.accepted[rows].mean():.2f}" for rows in strangers))
-    print(f"| {label} | {' | '.join(cells)} |", flush=True)
+    print(f"| {label} | {' | '.join(cells)} | {probes.cost:.2f} |", flush=True)
 
 
 def fnir(outcomes: Outcomes, rows: Ints) -> float:
@@ -210,7 +245,7 @@ def main(root: Path) -> None:
     parser.add_argument("matcher", choices=MATCHERS)
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--subjects", type=int, nargs="+", default=[423], help="tunes the first")
-    parser.add_argument("--conditions", nargs="*", default=["original", "blur", "downsample"])
+    parser.add_argument("--conditions", nargs="*", default=USUAL)
     parser.add_argument("--others", action="store_true")
     parser.add_argument("--cfp", action="store_true")
     parser.add_argument(
@@ -234,12 +269,13 @@ def main(root: Path) -> None:
 
     pairs = {count: enrol(str(count), first(photos, count)) for count in given.subjects}
     main_pair = pairs[given.subjects[0]]
-    print("| Probes | FNIR | At own FPIR | Distilled | At own FPIR | Odd half | FPIR by gender |")
+    print("| Probes | FNIR | Own | Distilled | Own | Odd half | FPIR by gender | Cost |")
     for name in given.conditions:
         embedded = embed(probes, name, main_pair)
         for count, pair in pairs.items():
             report(f"{count} subjects, {name}", embedded, pair)
-            report(f"{count} subjects, {name}, by cosine", embedded, pair, "cosine")
+            if name in USUAL:
+                report(f"{count} subjects, {name}, by cosine", embedded, pair, "cosine")
     if given.cfp:
         on_cfp(main_pair, enrol)
 

@@ -54,7 +54,7 @@ def sharpness(inputs: Vectors) -> Floats:
 
     def means(rows: Floats) -> Floats:
         sums = np.array([np.bincount(band, row, BANDS + 2) for row in rows])
-        return (sums / np.bincount(band, minlength=BANDS + 2).clip(1))[:, 1:-1]
+        return np.asarray(sums / np.bincount(band, minlength=BANDS + 2).clip(1))[:, 1:-1]
 
     logs = np.log(means(powers) + 1e-12)
     flatness = (means(np.log(powers)) - logs)[:, -FINE_BANDS:]

@@ -28,6 +28,7 @@ from osrank.training.tuner import LOSS, Tuner
 
 WARM_UP = 0.1  # of the steps; the rate then falls in a straight line to zero
 GATE_IMAGES = 1600  # at most, of which every fourth is clean
+MOST_SHARPENING = 4  # the amount of an unsharp mask
 START_BATCHES = 8  # that the loss before training is measured on
 
 
@@ -169,17 +170,27 @@ class Distiller(Tuner):
         self._record({LOSS: torch.cat(losses).mean().item()})
 
     def gate(self, data: CameraDataModule) -> Vectors:
-        """When to trust the trained student, learnt from clean crops and from unused draws."""
-        count = min(GATE_IMAGES, self.settings.epoch_images)
-        parts = []
-        for draws in batches(range(-count, 0), self.settings.batch_size):
+        """When to trust the trained student, learnt from clean crops and from unused draws.
+
+        A probe may be sharper than any enrolled photo, so sharpened crops go to the teacher.
+        """
+        count, size = min(GATE_IMAGES, self.settings.epoch_images), self.settings.batch_size
+        random, parts = generator(data.seed, "gate"), []
+        for draws in batches(range(-count, 0), size):
             clean, crops, targets = data.examples(draws)
             sharp = np.remainder(draws, 4) == 0
             crops[sharp] = clean[sharp]
-            inputs = data.preprocessing(crops)
+            crops = np.stack([*crops, *(_sharpened(crop, random) for crop in clean[sharp])])
+            inputs, teacher = data.preprocessing(crops), data.teacher(crops)
             student = self.embed(torch.from_numpy(inputs).to(self.device)).float().cpu().numpy()
-            parts.append((sharpness(inputs), data.teacher(crops), student, targets))
+            targets = np.vstack([targets, unit(teacher[len(targets) :])])
+            parts.append((sharpness(inputs), teacher, student, targets))
         return fit_gate(*map(np.vstack, zip(*parts, strict=True)))
+
+
+def _sharpened(crop: Pixels, random: np.random.Generator) -> Pixels:
+    amount, soft = random.uniform(0, MOST_SHARPENING), cv2.GaussianBlur(crop, (0, 0), 1)
+    return np.asarray(cv2.addWeighted(crop, 1 + amount, soft, -amount, 0), np.uint8)
 
 
 def _distance(vectors: Tensor, targets: Tensor) -> Tensor:
