@@ -14,6 +14,7 @@ import numpy as np
 import safetensors.torch
 import torch
 from photos import race, report
+from torch.utils.flop_counter import FlopCounterMode
 
 from osrank.core.arrays import Pixels, Vectors, unit
 from osrank.core.hardware import thread_budget
@@ -27,10 +28,17 @@ def eager(network: torch.nn.Module, batch: int, crops: Pixels) -> Vectors:
     return torch.cat([network(part) for part in inputs.split(batch)]).numpy()
 
 
+def product_rate(precision: str) -> float:
+    """Operations in a CPU second of a large matrix product, which is about the processor's best."""
+    matrix = torch.rand(3072, 3072).to(getattr(torch, precision))
+    (seconds,) = race(5, lambda: matrix @ matrix)
+    return 2 * len(matrix) ** 3 / seconds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, choices=sorted(ir.STAGES), default=101)
-    parser.add_argument("--crops", type=int, default=16)
+    parser.add_argument("--crops", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
 
@@ -49,11 +57,15 @@ def main() -> None:
 
     rivals = [partial(matcher.embed, crops) for matcher in ours]
     times = race(arguments.rounds, *rivals, *(partial(eager, network, n, crops) for n in (1, 16)))
-    want = unit(eager(network, 2, crops[:2]))
+    with FlopCounterMode(display=False) as counter:
+        want = unit(eager(network, 2, crops[:2]))
+    operations = len(crops) * counter.get_total_flops() / 2
     for matcher, seconds, goal in zip(ours, times, (2.5, 1.2), strict=False):
         cosine = np.vecdot(unit(matcher.embed(crops[:2])), want).min()
         title = f"{len(crops)} crops in {matcher.build().precision}, cosine {cosine:.5f}"
         report(title, seconds, min(times[2:]), f"goal {goal}")
+        share = operations / seconds / product_rate(matcher.build().precision)
+        print(f"  at {share:.0%} of the rate of a large matrix product")
 
 
 if __name__ == "__main__":
