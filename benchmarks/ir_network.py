@@ -5,6 +5,7 @@ speed does not depend on them.
 """
 
 import argparse
+import operator
 import os
 import tempfile
 from functools import partial
@@ -31,7 +32,8 @@ def eager(network: torch.nn.Module, batch: int, crops: Pixels) -> Vectors:
 def product_rate(precision: str) -> float:
     """Operations in a CPU second of a large matrix product, which is about the processor's best."""
     matrix = torch.rand(3072, 3072).to(getattr(torch, precision))
-    (seconds,) = race(5, lambda: matrix @ matrix)
+    forms = [matrix, matrix.numpy()] if precision == "float32" else [matrix]  # either may be faster
+    seconds = min(race(5, *(partial(operator.matmul, form, form) for form in forms)))
     return 2 * len(matrix) ** 3 / seconds
 
 
