@@ -30,7 +30,7 @@ def eager(network: torch.nn.Module, batch: int, crops: Pixels) -> Vectors:
 
 
 def product_rate(precision: str) -> float:
-    """Operations in a CPU second of a large matrix product, which is about the processor's best."""
+    """Operations in a CPU second of a large matrix product."""
     matrix = torch.rand(3072, 3072).to(getattr(torch, precision))
     forms = [matrix, matrix.numpy()] if precision == "float32" else [matrix]  # either may be faster
     seconds = min(race(5, *(partial(operator.matmul, form, form) for form in forms)))
