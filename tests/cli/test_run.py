@@ -336,6 +336,7 @@ def test_undecided_searches_are_counted_everywhere(tmp_path, monkeypatch):
     assert f"({len(undecided)} of 40)" in reading.prose(report)
     counts = [entry.text for entry in reading.table(report, "undecided").rows[0].entries]
     assert counts == [f"{len(undecided) - strangers} of 20", f"{strangers} of 20"]
+    assert reading.table(report, "undecided").heads == ["Enrolled people", "Strangers"]
 
 
 def test_a_decider_with_too_few_subjects_leaves_every_search_undecided(tmp_path):

@@ -167,12 +167,12 @@ def undecided(study: Study) -> Section | None:
                 "Enrolled people": _count(total["n_undecided"] - strangers, total["n_mated"]),
                 "Strangers": _count(strangers, total["n_nonmated"]),
             }
-            entries += [((method.level, *setup, ("kind", k)), e) for k, e in counts.items()]
+            entries += [((method.level, *setup, ("metric", k)), e) for k, e in counts.items()]
     caption = (
         "The decider had no threshold for these test searches, which are summed over seeds. It "
         "names nobody in them, so an enrolled person counts as missed and a stranger as rejected."
     )
-    table = pivot("undecided", "Undecided searches", caption, entries, ["kind"])
+    table = pivot("undecided", "Undecided searches", caption, entries, ["metric"])
     return Section("Undecided searches", [table]) if table.rows else None
 
 
