@@ -89,8 +89,7 @@ def sheets(chart: Chart, marks: Sequence[str], height: float) -> list[dict[str, 
         most = max(1, int(room / max(map(frame.height, chart.panels))))
         if count <= most * across:
             break
-    rows = math.ceil(count / across)
-    size = across * math.ceil(rows / math.ceil(rows / most))
+    size = across * layout.even_size(math.ceil(count / across), most)
     groups = (chart.panels[at : at + size] for at in range(0, count, size))
     with _styled():
         drawn = (_figure(group, frame, chart.legend, stamp) for group in groups)

@@ -71,6 +71,11 @@ def wrap(text: str, room: float, most: int | None = None) -> list[str]:
     return lines
 
 
+def even_size(count: int, most: int) -> int:
+    """How many to a group, for the fewest groups of at most `most` and as even as can be."""
+    return math.ceil(count / max(1, math.ceil(count / most)))
+
+
 def fit(table: Table, room: float) -> list[Part]:
     """The fewest parts that each fit. Labels that would crowd out the figures share one column."""
     labels = len(table.label_heads)
@@ -110,8 +115,7 @@ def abreast(table: Table, room: float) -> int:
     """How many entries to set on a line, where a row's labels stand above them."""
     least, _ = _column_widths(table)
     widest = max(least[len(table.label_heads) :], default=0)
-    lines = math.ceil(len(table.heads) / max(1, int(room / (widest + _GAP / 2))))
-    return math.ceil(len(table.heads) / max(1, lines))
+    return even_size(len(table.heads), max(1, int(room / (widest + _GAP / 2))))
 
 
 def _column_widths(table: Table) -> tuple[list[float], list[float]]:

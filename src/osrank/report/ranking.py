@@ -1,6 +1,5 @@
 """Which method leads, what it is compared with, and which methods and setups are drawn."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from osrank.metrics import intervals
 from osrank.metrics.intervals import Estimate
 from osrank.report.blocks import Entry, Look, Panel, rate_entry
 from osrank.report.charts import look
+from osrank.report.layout import even_size
 from osrank.report.measures import Metric
 from osrank.report.study import Method, Setup, Study
 from osrank.report.wording import levels_text
@@ -141,7 +141,7 @@ class Shown:
         changing = [counts[factor] for factor, _ in self.setups[0] if counts[factor] > 1]
         if changing and changing[-1] <= 5:
             return changing[-1]
-        return max(2, math.ceil(len(self.setups) / math.ceil(len(self.setups) / 4)))
+        return max(2, even_size(len(self.setups), 4))
 
     def panels(
         self,

@@ -10,7 +10,17 @@ from matplotlib.axes import Axes
 from osrank.core.arrays import Floats
 from osrank.metrics import intervals
 from osrank.report import charts
-from osrank.report.blocks import Chart, Entry, Look, Section, Table, pivot, points_table, rate_entry
+from osrank.report.blocks import (
+    Chart,
+    Entry,
+    Look,
+    Panel,
+    Section,
+    Table,
+    pivot,
+    points_table,
+    rate_entry,
+)
 from osrank.report.measures import CMC_RANKS, FNIR, FPIR, FPIR_GRID, Errors, Measured, Metric
 from osrank.report.ranking import choose_panels, choose_series, overall
 from osrank.report.study import Method, Setup, Study
@@ -207,7 +217,7 @@ def curves(study: Study) -> Section | None:
 
 
 def _trade_off(study: Study) -> Chart | None:
-    curves = _Curves(study, lambda measured: measured.fnir_curve)
+    curves = _Curves(study, "FPIR", FPIR_GRID, "FNIR", lambda measured: measured.fnir_curve)
     if not curves.lines:
         return None
     fpirs = 100 * np.array(FPIR_GRID)
@@ -216,12 +226,13 @@ def _trade_off(study: Study) -> Chart | None:
     marks = (2, 5, 10, 20, 50, 100) if lowest > 1 else (0.001, 0.01, 0.1, 1, 10, 100)
 
     def draw(setup: Setup, axes: Axes) -> None:
-        here = [(fpirs, np.where(ys > 0, ys, np.nan), look) for ys, look in curves.within(setup)]
+        fnirs = curves.within(setup)
+        here = [(fpirs, np.where(ys > 0, ys, np.nan), look) for ys, look in fnirs]
         charts.draw_curves(axes, here)
         charts.log_percent_axis(axes, (y for _, ys, _ in here for y in ys))
         ticks = [tick for tick in marks if tick >= lowest]
         charts.x_axis(axes, ticks, log=True, ends=(lowest / 1.1, 110))
-        if {y for ys, _ in curves.within(setup) for y in ys[np.isfinite(ys)]} == {0}:
+        if {y for ys, _ in fnirs for y in ys[np.isfinite(ys)]} == {0}:
             axes.text(0.5, 0.5, "No misses", ha="center", va="center", transform=axes.transAxes)
 
     caption = (
@@ -229,19 +240,12 @@ def _trade_off(study: Study) -> Chart | None:
         "at the lowest FPIR that the searches can measure, and stops if no misses are left. The "
         "thresholds come from the test searches, so this compares scores, not decisions."
     )
-    return Chart(
-        "fnir-against-fpir",
-        "FNIR against FPIR",
-        caption + curves.remark,
-        curves.shown.panels("FPIR (%)", "FNIR (%)", draw),
-        curves.legend,
-        curves.shown.across,
-        lambda: curves.points("FPIR", FPIR_GRID, "FNIR"),
-    )
+    panels = curves.shown.panels("FPIR (%)", "FNIR (%)", draw)
+    return curves.chart("fnir-against-fpir", "FNIR against FPIR", caption, panels)
 
 
 def _cmc(study: Study) -> Chart | None:
-    curves = _Curves(study, lambda measured: measured.cmc)
+    curves = _Curves(study, "Rank", CMC_RANKS, "Found", lambda measured: measured.cmc)
     if not curves.lines:
         return None
 
@@ -255,22 +259,23 @@ def _cmc(study: Study) -> Chart | None:
         "The curves show how often an enrolled person is among the top candidates, with no "
         "threshold. They are means over seeds, and the rank is on a log scale."
     )
-    return Chart(
-        "cmc",
-        "Cumulative match characteristic (CMC)",
-        caption + curves.remark,
-        curves.shown.panels("Rank", "Found (%)", draw),
-        curves.legend,
-        curves.shown.across,
-        lambda: curves.points("Rank", CMC_RANKS, "Found"),
-    )
+    panels = curves.shown.panels("Rank", "Found (%)", draw)
+    return curves.chart("cmc", "Cumulative match characteristic (CMC)", caption, panels)
 
 
 class _Curves:
     """Each method's curve in each setup, less the methods that repeat an earlier one's curves."""
 
-    def __init__(self, study: Study, curve_of: Callable[[Measured], Floats]) -> None:
+    def __init__(
+        self,
+        study: Study,
+        x_head: str,
+        xs: Sequence[float],
+        y_head: str,
+        curve_of: Callable[[Measured], Floats],
+    ) -> None:
         self._study, self._curve_of = study, curve_of
+        self._x_head, self._xs, self._y_head = x_head, xs, y_head
         self.shown = choose_panels(study, study.setups)
         lines: dict[Method, dict[Setup, Floats]] = {}
         alike: dict[bytes, list[Method]] = defaultdict(list)
@@ -285,29 +290,33 @@ class _Curves:
                 same.append(method)
                 lines[same[0]] = line
         self._looks, remark = choose_series(study, list(lines))
-        self.legend = {method.name: look for method, look in self._looks.items()}
         self.lines = {method: lines[method] for method in self._looks}
-        self.remark = self.shown.remark + remark
+        self._remark = self.shown.remark + remark
         for first, *others in alike.values():
             if others and first in self._looks:
                 verb = "has" if len(others) == 1 else "have"
                 names = listed(method.name for method in others)
-                self.remark += f" {names} {verb} the same curve as {first.name}."
+                self._remark += f" {names} {verb} the same curve as {first.name}."
         if len(self.shown.setups) > 1:
-            self.remark += " Each panel has its own vertical scale."
+            self._remark += " Each panel has its own vertical scale."
 
     def within(self, setup: Setup) -> list[tuple[Floats, Look]]:
         """The curves of one panel, in per cent."""
         here = (method for method, line in self.lines.items() if setup in line)
         return [(100 * self.lines[method][setup], self._looks[method]) for method in here]
 
-    def points(self, x_head: str, xs: Sequence[float], y_head: str) -> Table:
+    def chart(self, name: str, title: str, caption: str, panels: Sequence[Panel]) -> Chart:
+        legend = {method.name: look for method, look in self._looks.items()}
+        caption += self._remark
+        return Chart(name, title, caption, panels, legend, self.shown.across, self._points)
+
+    def _points(self) -> Table:
         """Those of every method and setup, drawn or not."""
         return points_table(
-            ((*setup, method.level), {x_head: x, y_head: float(y)})
+            ((*setup, method.level), {self._x_head: x, self._y_head: float(y)})
             for setup in self._study.setups
             for method in self._study.methods_in(setup)
-            for x, y in zip(xs, self._mean(setup, method), strict=True)
+            for x, y in zip(self._xs, self._mean(setup, method), strict=True)
             if np.isfinite(y)
         )
 

@@ -1,6 +1,5 @@
 """Every decider in every setup, and sweeps side by side."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -24,6 +23,7 @@ from osrank.report.blocks import (
     rate_entry,
     text_table,
 )
+from osrank.report.layout import even_size
 from osrank.report.ranking import overall, rate_entries, reference
 from osrank.report.sections.answer import reference_text
 from osrank.report.study import Method, Setup, Study
@@ -155,7 +155,7 @@ def _panels(grids: dict[str, Table], lower_is_better: bool) -> Iterator[Panel]:
 
 
 def _runs(count: int, most: int) -> list[slice]:
-    size = math.ceil(count / math.ceil(count / most))
+    size = even_size(count, most)
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
