@@ -7,7 +7,7 @@ from itertools import islice
 from PIL import Image, ImageSequence, TiffImagePlugin
 
 from osrank.core.errors import UnusableImageError
-from osrank.files.images import DAMAGED, JPEG_START, as_rgb, open_image, upright_turn
+from osrank.files.images import DAMAGED, JPEG_START, open_image, upright_rgb
 
 _SUBFILE_TYPE, _PREVIEW_OR_MASK = 254, 0b101  # a TIFF page's tag, and its flags
 _MOST_PREVIEWS = 100
@@ -53,6 +53,5 @@ def split_frames(data: bytes, numbers: Sequence[int]) -> Iterator[bytes | Unusab
 def _frame(image: Image.Image, number: int) -> bytes:
     image.seek(number)
     image.load()
-    turn, picture, file = upright_turn(image), as_rgb(image), io.BytesIO()
-    (picture if turn is None else picture.transpose(turn)).save(file, "PPM")
+    upright_rgb(image).save(file := io.BytesIO(), "PPM")
     return file.getvalue()

@@ -116,9 +116,13 @@ def _decode(data: bytes) -> Pixels:
     with open_image(data) as image:
         deep_colour = _has_deep_colour(image)
         image.load()
-        turn = upright_turn(image)
-        picture = as_rgb(_read_deep_colour(data, image) if deep_colour else image)
-        return np.array(picture if turn is None else picture.transpose(turn))
+        return np.array(upright_rgb(image, _read_deep_colour(data, image) if deep_colour else None))
+
+
+def upright_rgb(image: Image.Image, pixels: Image.Image | None = None) -> Image.Image:
+    """A loaded image, or `pixels` in its place, turned as the image's tags say."""
+    turn, picture = _turn(image), _as_rgb(image if pixels is None else pixels)
+    return picture if turn is None else picture.transpose(turn)
 
 
 def open_image(data: bytes) -> ImageFile.ImageFile:
@@ -154,7 +158,7 @@ def _decode_jpeg(data: bytes) -> Pixels:
     return pixels
 
 
-def upright_turn(image: Image.Image) -> Image.Transpose | None:
+def _turn(image: Image.Image) -> Image.Transpose | None:
     """What makes the image upright. `ImageOps.exif_transpose` fails on any odd tag beside it."""
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
@@ -196,7 +200,7 @@ def _eight_bits(levels: np.ndarray) -> Pixels:
     return np.asarray((levels.astype(np.uint32) * 255 + white // 2) // white, np.uint8)
 
 
-def as_rgb(image: Image.Image) -> Image.Image:
+def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         raise UnusableImageError("floating-point pixels; save it with 8 or 16 bits")
     if image.mode.startswith("I"):  # Pillow's own conversion would clip these to white
