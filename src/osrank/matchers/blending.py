@@ -11,7 +11,7 @@ from threading import Lock
 
 import numpy as np
 
-from osrank.core.arrays import Floats, Vectors, lengths_of, unit
+from osrank.core.arrays import Floats, Ints, Vectors, lengths_of, unit
 from osrank.matchers.network import Engine
 
 BANDS = 8  # of spatial frequency, even on a log scale
@@ -47,14 +47,14 @@ def sharpness(inputs: Vectors) -> Floats:
     They are a one, each band's log power over the lowest band's, and the log flatness of the fine
     bands: blocks put their power into few frequencies, and real detail spreads it.
     """
-    window, band = _layout(*inputs.shape[2:])
+    window, band, sizes = _layout(*inputs.shape[2:])
     grey = inputs.mean(axis=1)
     grey -= grey.mean(axis=(1, 2), keepdims=True)
     powers = np.abs(np.fft.rfft2(grey * window)).reshape(len(grey), -1) ** 2 + 1e-12
 
     def means(rows: Floats) -> Floats:
         sums = np.array([np.bincount(band, row, BANDS + 2) for row in rows])
-        return np.asarray(sums / np.bincount(band, minlength=BANDS + 2).clip(1))[:, 1:-1]
+        return np.asarray(sums / sizes)[:, 1:-1]
 
     logs = np.log(means(powers) + 1e-12)
     flatness = (means(np.log(powers)) - logs)[:, -FINE_BANDS:]
@@ -83,8 +83,9 @@ def fit_gate(sharp: Floats, teacher: Vectors, student: Vectors, targets: Vectors
 
 
 @cache
-def _layout(height: int, width: int) -> tuple[Vectors, np.ndarray]:
-    """A window on the middle of the face, and each frequency's band, from 1."""
+def _layout(height: int, width: int) -> tuple[Vectors, Ints, Ints]:
+    """A window on the middle of the face, each frequency's band from 1, and each band's size."""
     cycles = np.hypot(*np.meshgrid(np.fft.rfftfreq(width), np.fft.fftfreq(height))) * height
     band = np.digitize(cycles.ravel(), np.geomspace(2, height / 2, BANDS + 1))
-    return np.outer(np.hanning(height), np.hanning(width)).astype(np.float32), band
+    window = np.outer(np.hanning(height), np.hanning(width)).astype(np.float32)
+    return window, band, np.bincount(band, minlength=BANDS + 2).clip(1)
