@@ -146,3 +146,19 @@ def test_a_graph_that_is_misread_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(onnx_network._OPERATORS, "Sigmoid", lambda _, x: x.tanh())
     with pytest.raises(OsrankError, match="other vectors in PyTorch"):
         written(residual, tmp_path).check_tunable("distil")
+
+
+@pytest.mark.parametrize(
+    ("build", "static"), [(residual, True), (from_tensorflow, False), (from_pytorch, False)]
+)
+def test_a_graph_that_computes_sizes_is_not_recorded_for_a_gpu(build, static, tmp_path):
+    assert OnnxNetwork(written(build, tmp_path).weights).is_static == static
+
+
+@pytest.mark.parametrize("build", [fixed_batch, lambda g: g("Selu", residual(g))])
+def test_a_graph_that_does_not_suit_pytorch_stays_off_the_gpu(build, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "a card")
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CPUExecutionProvider"])
+    matcher = written(build, tmp_path)
+    assert np.array_equal(matcher.load("cuda").embed(CROPS), matcher.load("cpu").embed(CROPS))
+    assert "runs on the CPU" in caplog.text

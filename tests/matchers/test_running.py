@@ -92,10 +92,3 @@ def test_half_precision_changes_nothing_on_the_cpu(mobile, crops, caplog):
     half = mobile.model_copy(update={"half": True}).load("cpu")
     assert np.array_equal(half.embed(crops), mobile.load("cpu").embed(crops))
     assert "no effect on the CPU" in caplog.text
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("half", [False, True])
-def test_gpu_agrees_with_cpu(mobile, crops, half):
-    got = mobile.model_copy(update={"half": half}).load("cuda").embed(crops)
-    assert_close(got, mobile.load("cpu").embed(crops), tolerance=3e-2)

@@ -49,11 +49,24 @@ def resolve_device(choice: DeviceChoice) -> Device:
     built = [int(re.sub(r"\D", "", name)) for name in torch.cuda.get_arch_list() if "sm_" in name]
     if 10 * major + minor >= min(built, default=0):
         return "cuda"
-    cause = f"this build of PyTorch has no kernels for the {torch.cuda.get_device_name()}"
+    cause = f"this build of PyTorch has no kernels for the {gpu_name()}"
     if choice == "cuda":
         raise OsrankError(f"device=cuda, but {cause}; install one that has, or use device=cpu")
     _warn_once(f"Using the CPU, since {cause}")
     return "cpu"
+
+
+def gpu_name() -> str:
+    import torch
+
+    return torch.cuda.get_device_name()
+
+
+def gpu_bytes() -> int:
+    """All of the GPU's memory, free or not."""
+    import torch
+
+    return int(torch.cuda.get_device_properties().total_memory)
 
 
 @cache
@@ -87,6 +100,17 @@ def in_threads(
     finally:
         pool.shutdown(cancel_futures=True)
         cv2.setNumThreads(opencv_threads)
+
+
+def shared_pool() -> ThreadPoolExecutor:
+    """Threads that last, and so keep what they set up. Work on them must not wait for the pool."""
+    return _pool(thread_budget(), os.getpid())
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """A forked process has no threads, so it gets its own."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="shared")
 
 
 def cache_folder() -> Path:

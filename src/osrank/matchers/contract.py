@@ -14,7 +14,7 @@ from pydantic import Field
 
 from osrank.core.arrays import Pixels, Vectors
 from osrank.core.errors import OsrankError
-from osrank.core.hardware import Device
+from osrank.core.hardware import Device, gpu_name
 from osrank.core.hashing import digest
 from osrank.core.options import Config
 from osrank.core.parts import IN_CONF, Adopted, Part
@@ -153,7 +153,8 @@ class WeightedMatcher(Matcher):
                 return changed()
             return blended(self.engine(weights, {}, device), changed, gate, self.style_width)
 
-        return Network(info, build, self.mirror, asked=(self.precision, device))
+        card = gpu_name() if device == "cuda" else None
+        return Network(info, build, self.mirror, asked=(self.precision, card))
 
 
 class TorchMatcher(WeightedMatcher):
@@ -164,6 +165,18 @@ class TorchMatcher(WeightedMatcher):
     weights: Path | None = IN_CONF
     training_set: Name | None = IN_CONF
     half: bool = IN_CONF
+
+    def _running(
+        self, network: "nn.Module", feed: Preprocessing, device: Device, known: bool = False
+    ) -> Engine:
+        """A network that is not `known` to osrank runs as it is written, and in float32."""
+        from osrank.matchers.gpu_engine import build_gpu
+        from osrank.matchers.torch_engine import build_torch
+
+        if device == "cpu":
+            return build_torch(network, feed)
+        choice = self.precision if known else "float32"
+        return build_gpu(network, feed, "float16" if self.half else choice, static=known)
 
 
 class Module(Adopted, TorchMatcher):
@@ -181,12 +194,11 @@ class Module(Adopted, TorchMatcher):
 
     def engine(self, weights: Weights, changes: Changes, device: Device) -> Engine:
         from osrank.matchers.checkpoints import merge_changes
-        from osrank.matchers.torch_engine import build_torch
 
         network, preprocessing = self.tunable()
         if changes:
             network.load_state_dict(merge_changes(network.state_dict(), changes))
-        return build_torch(network, preprocessing, device, self.half)
+        return self._running(network, preprocessing, device)
 
     def check_tunable(self, layers: Layers) -> None:
         super().check_tunable(layers)

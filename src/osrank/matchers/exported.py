@@ -28,7 +28,7 @@ def build_exported(
     def eager() -> Engine:
         from osrank.matchers.torch_engine import build_torch
 
-        return build_torch(network(), preprocessing, "cpu", half=False)
+        return build_torch(network(), preprocessing)
 
     def compiled(precision: str) -> Engine:
         run = Compiled(model, {"crops": shape}, precision, key)

@@ -5,12 +5,10 @@ CPU each crop therefore goes through the network alone and on one thread, and th
 different crops.
 """
 
-import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import cv2
@@ -18,7 +16,7 @@ import numpy as np
 
 from osrank.core.arrays import Pixels, Vectors, unit
 from osrank.core.errors import OsrankError
-from osrank.core.hardware import thread_budget
+from osrank.core.hardware import shared_pool
 from osrank.core.hashing import code_digest
 from osrank.files.notes import noted
 
@@ -40,19 +38,21 @@ class Preprocessing:
 
     def __call__(self, crops: Pixels) -> Vectors:
         """Inputs (N, 3, size, width) from RGB crops (N, S, S, 3)."""
-        width = self.width or self.size
-        left = (self.size - width) // 2
-        step = -1 if self.channel_order == "BGR" else 1
-        inputs = np.empty((len(crops), 3, self.size, width), np.float32)
-        for planes, crop in zip(inputs, crops, strict=True):
-            planes[:] = self._resize(crop)[:, left : left + width, ::step].transpose(2, 0, 1)
+        inputs = self.pixels(crops).astype(np.float32, order="C")
         inputs -= self.mean
         inputs /= self.std
         return inputs
 
+    def pixels(self, crops: Pixels) -> Pixels:
+        """The same before scaling."""
+        width = self.width or self.size
+        left = (self.size - width) // 2
+        step = -1 if self.channel_order == "BGR" else 1
+        if crops.shape[1:3] != (self.size, self.size):
+            crops = np.stack([self._resize(crop) for crop in crops])
+        return crops[:, :, left : left + width, ::step].transpose(0, 3, 1, 2)
+
     def _resize(self, crop: Pixels) -> Pixels:
-        if crop.shape[:2] == (self.size, self.size):
-            return crop
         method = cv2.INTER_AREA if len(crop) > self.size else cv2.INTER_LINEAR
         return np.asarray(cv2.resize(crop, (self.size, self.size), interpolation=method), np.uint8)
 
@@ -85,7 +85,7 @@ class Engine:
 
 
 def one_at_a_time(forward: Forward) -> Forward:
-    """Let one batch at a time onto the GPU, while other threads prepare the next."""
+    """Let one batch at a time in, while other threads prepare the next."""
     lock = threading.Lock()
 
     def queued(inputs: Vectors) -> Vectors:
@@ -93,16 +93,6 @@ def one_at_a_time(forward: Forward) -> Forward:
             return forward(inputs)
 
     return queued
-
-
-@cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """Shared by all matchers and callers. A forked process has no threads, so it gets its own."""
-    return ThreadPoolExecutor(threads, thread_name_prefix="matcher")
-
-
-def _workers() -> ThreadPoolExecutor:
-    return _pool(thread_budget(), os.getpid())
 
 
 class Network:
@@ -146,11 +136,12 @@ class Network:
             return self.embed(np.zeros((1, 112, 112, 3), np.uint8))[:0]
         engine = self.build()
         batches = [crops[at : at + engine.batch] for at in range(0, len(crops), engine.batch)]
-        vectors = np.concatenate(list(_workers().map(partial(self._run, engine), batches)))
+        vectors = np.concatenate(list(shared_pool().map(partial(self._run, engine), batches)))
         if not np.isfinite(vectors).all():
             raise OsrankError(
                 f"matcher {self.info.name} gave NaN or infinite values; check that its weights "
-                "are undamaged, that the scaling suits them, and that half precision is off"
+                "are undamaged and that the scaling suits them, or set matcher.precision=float32 "
+                "and leave half precision off"
             )
         return vectors
 
@@ -160,7 +151,7 @@ class Network:
             return unit(rows[0, : -self.info.style_width])
         fuse = self.build().fuse
         assert fuse is not None
-        return unit(_workers().submit(fuse, rows).result())
+        return unit(shared_pool().submit(fuse, rows).result())
 
     def build(self) -> Engine:
         with self._lock:

@@ -1,7 +1,7 @@
-"""Face models in ONNX. Nothing here imports torch.
+"""Face models in ONNX. Only a GPU makes this import torch.
 
-OpenVINO runs them on the CPU. ONNX Runtime is the reference that it is checked against, and runs
-them on a GPU, or where that check fails.
+OpenVINO runs them on the CPU, and PyTorch on a GPU. ONNX Runtime is the reference that both are
+checked against, and runs them where that check fails.
 """
 
 import hashlib
@@ -19,6 +19,7 @@ import numpy as np
 from osrank.core.arrays import Vectors
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import Device
+from osrank.core.hashing import code_digest
 from osrank.files.compiled import Compiled
 from osrank.files.notes import noted
 from osrank.matchers.network import GPU_BATCH, Engine, Preprocessing, one_at_a_time
@@ -27,6 +28,7 @@ from osrank.matchers.precision import Precision, fastest_safe
 from osrank.matchers.weights import digests_beside, recognise, weights_digest
 
 if TYPE_CHECKING:
+    from onnx import ModelProto
     from onnxruntime import InferenceSession
 
 log = logging.getLogger(__name__)
@@ -53,14 +55,7 @@ def build_onnx(
 
     `changes` replace the initializers that have their names.
     """
-    model = cache(lambda: _with_changes(path, changes) if changes else path)
-    if device == "cuda" and _has_cuda(path):
-        on_gpu = _open_session(path, model(), on_gpu=True)
-        signature = _Signature.of(path, on_gpu, preprocessing)
-        engine = signature.engine(path, on_gpu.run, preprocessing)
-        batch = signature.batch or GPU_BATCH
-        return replace(engine, forward=one_at_a_time(engine.forward), batch=batch)
-
+    model = cache(lambda: _with_changes(path, changes).SerializeToString() if changes else path)
     session = cache(lambda: _open_session(path, model()))
     content = [_VERSION, weights_digest(path), *digests_beside(path)]
     key = [content, preprocessing]
@@ -71,6 +66,19 @@ def build_onnx(
     def reference() -> Engine:
         return signature.engine(path, session().run, preprocessing)
 
+    def released() -> Engine:
+        return signature.engine(path, _open_session(path, path).run, preprocessing)
+
+    if device == "cuda":
+        # The verdict is on the released weights, as a student is given its teacher's inputs.
+        if noted("torch", [key, code_digest("matchers")], lambda: _suits_torch(path, released())):
+            return _in_torch(path, changes or {}, signature.feed(preprocessing), precision)
+        if _has_cuda(path):
+            on_gpu = _open_session(path, model(), on_gpu=True)
+            engine = signature.engine(path, on_gpu.run, preprocessing)
+            batch = signature.batch or GPU_BATCH
+            return replace(engine, forward=one_at_a_time(engine.forward), batch=batch)
+
     def compiled(precision: str) -> Engine:
         # Tuned weights hold traces of the subjects, so no compiled copy of them is kept.
         run = Compiled(model, signature.shapes, precision, None if changes else content)
@@ -80,6 +88,30 @@ def build_onnx(
         name: hashlib.sha256(each.tobytes()).hexdigest() for name, each in (changes or {}).items()
     }
     return fastest_safe([key, changed], precision, reference, compiled)
+
+
+def _suits_torch(path: Path, reference: Engine) -> bool:
+    """Whether PyTorch gives the vectors of `reference`, and for a whole batch at once."""
+    from osrank.matchers.onnx_network import OnnxNetwork
+
+    try:
+        network = OnnxNetwork(path)
+        network.check(reference)
+    except Exception as error:  # an unusual graph fails in its own way
+        log.debug("PyTorch cannot run it: %s", _one_line(error))
+        return False
+    return not network.is_rigid
+
+
+def _in_torch(
+    path: Path, changes: Mapping[str, np.ndarray], feed: Preprocessing, precision: Precision
+) -> Engine:
+    from osrank.matchers.gpu_engine import build_gpu
+    from osrank.matchers.onnx_network import OnnxNetwork
+    from osrank.matchers.torch_engine import for_inference
+
+    network = OnnxNetwork(path, _with_changes(path, changes))
+    return build_gpu(for_inference(network), feed, precision, network.is_static)
 
 
 @dataclass(frozen=True)
@@ -133,9 +165,11 @@ class _Signature:
         image = [self.batch or 1, *([*sides, 3] if self.channels_last else [3, *sides])]
         return {self.input: image} | {name: [1] * rank for name, rank in self.switches.items()}
 
+    def feed(self, preprocessing: Preprocessing) -> Preprocessing:
+        return replace(preprocessing, size=self.height, width=self.width)
+
     def engine(self, path: Path, run: Run, preprocessing: Preprocessing) -> Engine:
-        preprocessing = replace(preprocessing, size=self.height, width=self.width)
-        return Engine(preprocessing, partial(self._forward, path, run), self.batch or 1)
+        return Engine(self.feed(preprocessing), partial(self._forward, path, run), self.batch or 1)
 
     def _forward(self, path: Path, run: Run, inputs: Vectors) -> Vectors:
         count = len(inputs)
@@ -166,7 +200,7 @@ def _refusal(path: Path, cause: str) -> OsrankError:
     )
 
 
-def _with_changes(path: Path, changes: Mapping[str, np.ndarray]) -> bytes:
+def _with_changes(path: Path, changes: Mapping[str, np.ndarray]) -> "ModelProto":
     import onnx
 
     model = onnx.load(path, "protobuf")
@@ -179,7 +213,7 @@ def _with_changes(path: Path, changes: Mapping[str, np.ndarray]) -> bytes:
             )
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensors[name].data_type)
         tensors[name].CopyFrom(onnx.numpy_helper.from_array(values.astype(dtype), name))
-    return bytes(model.SerializeToString())
+    return model
 
 
 def open_quietly(model: Path | bytes, on_gpu: bool = False) -> "InferenceSession":
@@ -197,7 +231,11 @@ def _has_cuda(path: Path) -> bool:
     import onnxruntime
 
     if not (found := _CUDA in onnxruntime.get_available_providers()):
-        log.warning("%s runs on the CPU; install onnxruntime-gpu to use the GPU", path.name)
+        log.warning(
+            "%s runs on the CPU, as PyTorch cannot run its graph in batches; "
+            "install onnxruntime-gpu to use the GPU",
+            path.name,
+        )
     return found
 
 

@@ -1,4 +1,4 @@
-"""An ONNX face model as a PyTorch network, so that it can be trained.
+"""An ONNX face model as a PyTorch network, so that it can be trained, or run on a GPU.
 
 Layers with weights become ordinary `nn` layers. What training changes in them goes back under the
 file's own initializer names, so a tuned model still runs in the ONNX runtimes.
@@ -149,9 +149,10 @@ class OnnxNetwork(nn.Module):
     Only an initializer that one layer has to itself is a parameter, as no other could be saved.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, model: onnx.ModelProto | None = None) -> None:
+        """`model` is the file's, with other weights."""
         super().__init__()
-        graph = onnx.shape_inference.infer_shapes(onnx.load(path, "protobuf")).graph
+        graph = onnx.shape_inference.infer_shapes(model or onnx.load(path, "protobuf")).graph
         self.path, self.output = path, graph.output[0].name
         nodes = _needed(graph.node, self.output)
         if unknown := sorted({node.op_type for node in nodes} - _SUPPORTED):
@@ -183,7 +184,7 @@ class OnnxNetwork(nn.Module):
         self.eval()
 
     def forward(self, crops: Tensor) -> Tensor:
-        if self.batch and len(crops) != self.batch and self._is_rigid:
+        if len(crops) != self.batch and self.is_rigid:
             parts = (part[torch.arange(self.batch) % len(part)] for part in crops.split(self.batch))
             return torch.cat([self(part) for part in parts])[: len(crops)]
         values = {self.input: crops if self.sizes[0] == 3 else crops.permute(0, 2, 3, 1)}
@@ -223,9 +224,20 @@ class OnnxNetwork(nn.Module):
             raise self._refusal("its graph gives other vectors in PyTorch than in its own runtime")
 
     @property
-    def _is_rigid(self) -> bool:
-        """Whether a batch size that the file fixes may also be written into its graph."""
-        return any(getattr(layer, "kind", "") in ("Reshape", "Expand") for layer in self.modules())
+    def is_rigid(self) -> bool:
+        """Whether the file fixes a batch size that may also be written into its graph."""
+        return bool(self.batch) and any(
+            getattr(layer, "kind", "") in ("Reshape", "Expand") for layer in self.modules()
+        )
+
+    @property
+    def is_static(self) -> bool:
+        """Whether no size or axis passes through a tensor, which Python would have to read."""
+        return not any(
+            layer.kind in ("Shape", "Pad") or not all(map(torch.is_floating_point, layer.buffers()))
+            for layer in self.modules()
+            if isinstance(layer, _Operator)
+        )
 
     def _add(self, node: onnx.NodeProto) -> None:
         attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}

@@ -39,7 +39,7 @@ def fastest_safe(
     candidates, compiled = _precisions(choice), lru_cache(maxsize=1)(compiled)
 
     def examine() -> str | None:
-        wanted = _vectors(reference())
+        wanted = sample_vectors(reference())
         return next((each for each in candidates if _agrees(compiled, each, wanted)), None)
 
     safe = noted("verdict", [key, candidates, processor(), LEAST_COSINE], examine)
@@ -56,16 +56,20 @@ def _precisions(choice: Precision) -> list[str]:
 def _agrees(compiled: Callable[[str], Engine], precision: str, wanted: Vectors) -> bool:
     log.info("Checking the matcher's fast path in %s, once for this processor", precision)
     try:
-        errors = np.linalg.norm(_vectors(compiled(precision)) - wanted, axis=1)
+        return is_close(sample_vectors(compiled(precision)), wanted)
     except Exception as error:  # an exporter or runtime that lacks an operator fails in its own way
         log.info("It does not run: %s", " ".join(str(error).split())[-200:])
         return False
+
+
+def is_close(found: Vectors, wanted: Vectors) -> bool:
+    errors = np.linalg.norm(found - wanted, axis=1)
     if not (close := (errors <= _GREATEST_ERROR * np.linalg.norm(wanted, axis=1)).all()):
-        log.info("It is too inexact, and is not used")
+        log.info("The matcher's fast path is too inexact, and is not used")
     return bool(close)
 
 
-def _vectors(engine: Engine) -> Vectors:
+def sample_vectors(engine: Engine) -> Vectors:
     with ThreadPoolExecutor(1) as worker:  # an engine may limit its thread to one core for good
         inputs = engine.preprocessing(drawn_heads())[:, None]
         return np.concatenate(list(worker.map(engine.forward, inputs)))

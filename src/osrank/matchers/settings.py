@@ -1,6 +1,7 @@
 """osrank's own matchers: the settings of each, and where its weights come from."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
 
@@ -186,12 +187,14 @@ class _InPytorch(TorchMatcher, Released):
     def _in_torch(self, weights: Weights, changes: Changes, device: Device) -> Engine:
         """A tuned network is not exported, as a kept copy would hold traces of its subjects."""
         from osrank.matchers.networks.caface import Styled
-        from osrank.matchers.torch_engine import build_torch, for_inference
+        from osrank.matchers.torch_engine import for_inference, on_cpu
 
         backbone, aggregator = self._networks(weights, changes)
         backbone = for_inference(backbone)
         network = Styled(backbone, aggregator.style_maker) if aggregator else backbone
-        return build_torch(network, weights.preprocessing, device, self.half, aggregator)
+        engine = self._running(network, weights.preprocessing, device, known=True)
+        # CAFace's fusion is too small to gain from a GPU.
+        return replace(engine, fuse=partial(on_cpu, aggregator) if aggregator else None)
 
     def tunable(self) -> tuple["nn.Module", Preprocessing]:
         """For CAFace this is the backbone alone."""
