@@ -117,3 +117,15 @@ def test_scores_do_not_depend_on_the_number_of_threads(monkeypatch, room):
 
     np.testing.assert_allclose(all_scores(1), probes @ gallery.T, atol=1e-6)
     np.testing.assert_array_equal(all_scores(1), all_scores(3))
+
+
+@pytest.mark.parametrize(("probes", "card_bytes"), [(255, 2**40), (256, 2**10)])
+def test_few_probes_or_a_gallery_too_large_for_the_gpu_stay_on_the_cpu(
+    probes, card_bytes, monkeypatch
+):
+    monkeypatch.setattr(blocks, "GPU_PRODUCTS", 1)
+    monkeypatch.setattr(blocks, "gpu_bytes", lambda: card_bytes)
+    monkeypatch.delattr(blocks, "_on_gpu")
+    vectors, own = np.eye(256, dtype=np.float32), np.full(probes, NOBODY)
+    found = nearest_subjects(vectors[:probes], vectors, own, device="cuda")
+    assert found.best_impostor.tolist() == list(range(probes))

@@ -10,12 +10,15 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from osrank.core.arrays import Ints, Vectors
-from osrank.core.hardware import Device, thread_budget
+from osrank.core.hardware import Device, gpu_bytes, thread_budget
 from osrank.core.terminal import progress
 
 MAX_BYTES = 896 * 2**20  # of scores held at once
 MAX_PROBES = 512  # BLAS repacks the gallery for each block, so short blocks are slow
 TILE = 4096  # gallery rows in one BLAS call
+GPU_BYTES = 16 * 2**20  # of scores in one block, which comes back through pinned memory
+# With fewer probes or multiplications, the CPU is done before the gallery is on the GPU.
+GPU_PROBES, GPU_PRODUCTS = 256, 2**34
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -29,7 +32,9 @@ def scan(probes: Vectors, gallery: Vectors, visit: Visitor, device: Device = "cp
     Calls come from several threads, and may overwrite `scores` but not keep it. The product is
     cut the same way for any number of threads, so no score depends on that number.
     """
-    height = max(1, min(MAX_PROBES, MAX_BYTES // (4 * len(gallery)), len(probes)))
+    on_gpu = device == "cuda" and _suits_gpu(probes, gallery)
+    block_bytes = GPU_BYTES if on_gpu else MAX_BYTES
+    height = max(1, min(MAX_PROBES, block_bytes // (4 * len(gallery)), len(probes)))
     starts = range(0, len(probes), height)
     threads = thread_budget()
     # Threads take a block each if that many fit in memory; otherwise they share one.
@@ -39,7 +44,8 @@ def scan(probes: Vectors, gallery: Vectors, visit: Visitor, device: Device = "cp
     stopped = threading.Event()
 
     def run_lane(lane: int) -> None:
-        buffer = np.empty((height, len(gallery)), np.float32)
+        shape = height, len(gallery)
+        buffer = _pinned(shape) if on_gpu else np.empty(shape, np.float32)
         for start in starts[lane::lanes]:
             if stopped.is_set():
                 return
@@ -58,7 +64,7 @@ def scan(probes: Vectors, gallery: Vectors, visit: Visitor, device: Device = "cp
         _workers(per_block) as share,
         _workers(lanes) as spread,
     ):
-        multiply = _on_gpu(gallery) if device == "cuda" else _on_cpu(gallery, share)
+        multiply = _on_gpu(gallery) if on_gpu else _on_cpu(gallery, share)
         try:
             list(spread(run_lane, range(lanes)))
         finally:
@@ -73,6 +79,17 @@ def _on_cpu(gallery: Vectors, share: Callable[..., Iterator[object]]) -> _Multip
         list(share(tile, range(0, len(gallery), TILE)))
 
     return multiply
+
+
+def _suits_gpu(probes: Vectors, gallery: Vectors) -> bool:
+    large = len(probes) >= GPU_PROBES and len(probes) * gallery.size >= GPU_PRODUCTS
+    return large and gallery.nbytes <= gpu_bytes() / 2
+
+
+def _pinned(shape: tuple[int, int]) -> Vectors:
+    import torch
+
+    return torch.empty(shape, dtype=torch.float32, pin_memory=True).numpy()
 
 
 def _on_gpu(gallery: Vectors) -> _Multiply:

@@ -83,8 +83,10 @@ def rank_images(
             ranks = [r + sum(m < o for m in mates) for r, o in zip(ranks, others, strict=True)]
             record(WITH, probe, impostor, -best[0], ranks)
         if mates:
-            ahead = subject_of[scores >= -mates[0][0]] if best[0] <= mates[0][0] else ()
-            found.mate_rank[WITH, probe] = 1 + (len(np.unique(ahead)) if len(ahead) else 0)
+            found.mate_rank[WITH, probe] = 1
+            if best[0] <= mates[0][0]:
+                ahead = subject_of[scores >= -mates[0][0]]  # in order, and never none
+                found.mate_rank[WITH, probe] = 2 + np.count_nonzero(np.diff(ahead))
 
     def visit(first: int, block: Vectors) -> None:
         for probe, scores in enumerate(block, start=first):
