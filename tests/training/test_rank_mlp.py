@@ -308,3 +308,8 @@ def test_settings_and_trained_models_need_no_torch():
     modules = "osrank.training.settings, osrank.training.trained_mlp"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_it_trains_on_the_cpu_even_where_there_is_a_gpu():
+    job = *rank_rows(200), MlpSettings(epochs=2), 0
+    assert train_rank_mlp(*job, "cuda").curves == train_rank_mlp(*job, "cpu").curves

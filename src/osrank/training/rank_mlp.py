@@ -24,7 +24,7 @@ from osrank.core.schema import MlpSettings
 from osrank.training.datamodules import PADDING, Batch, RankDataModule
 from osrank.training.settings import TrainerSettings
 from osrank.training.trained_mlp import HIDDEN_LAYERS, NORM_EPSILON, Features, TrainedMlp
-from osrank.training.trainer import fit, one_thread
+from osrank.training.trainer import fit, needs_gpu, one_thread
 
 _MLP = MlpSettings()
 
@@ -258,7 +258,11 @@ def train_rank_mlp(
     device: Device,
     trainer: TrainerSettings = TrainerSettings(),  # noqa: B008
 ) -> TrainedMlp:
-    """Cross-validate on all the rows, and keep the best fold's model."""
+    """Cross-validate on all the rows, and keep the best fold's model.
+
+    A model this small trains faster on the CPU, so `device` counts only under float16.
+    """
+    device = device if needs_gpu(trainer.trainer) else "cpu"
     data = RankDataModule(ranks, mated, cv_groups, 0, settings.folds, settings.batch_size, seed)
     options = settings.model_dump(exclude={"batch_size", "epochs", "steps", "folds", "subsamples"})
     epochs = max(settings.epochs, math.ceil((settings.steps or 0) / data.steps))

@@ -15,7 +15,7 @@ from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, LightningDataModule, LightningModule
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
-from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.plugins import CheckpointIO, MixedPrecision
 from torch import Tensor
 
 from osrank.core.errors import OsrankError
@@ -33,6 +33,8 @@ _QUIET = {
     "num_sanity_val_steps": 0,
 }
 _HEADER = "osrank.checkpoint"
+# PyTorch starts at 65,536 and skips a step for each halving, which a short tuning cannot spare.
+_LOSS_SCALE = 512.0
 
 
 def fit(
@@ -54,7 +56,10 @@ def fit(
     with _quiet():
         callbacks = [*_callbacks(settings, tuning), *callbacks]
         # With no environment named, Lightning would take a Slurm job for distributed training.
-        plugins = [LightningEnvironment(), *([SafetensorsIO()] if tuning else [])]
+        plugins: list[object] = [LightningEnvironment(), *([SafetensorsIO()] if tuning else [])]
+        if options.get("precision") == "16-mixed":
+            scaler = torch.GradScaler(device, init_scale=_LOSS_SCALE)
+            plugins.append(MixedPrecision(options.pop("precision"), device, scaler))
         saves = any(isinstance(callback, Checkpoint) for callback in callbacks)
         fixed |= {"callbacks": callbacks, "plugins": plugins, "enable_checkpointing": saves}
         try:
@@ -80,8 +85,13 @@ def _check(options: Mapping[str, Any], fixed: Mapping[str, Any], device: Device)
             )
     if 0 in (options.get("max_epochs"), options.get("max_steps")):
         raise OsrankError("the trainer would take no step; raise trainer.max_epochs or max_steps")
-    if device == "cpu" and str(options.get("precision")).startswith("16"):
+    if device == "cpu" and needs_gpu(options):
         raise OsrankError("float16 training needs a GPU; use trainer.precision=bf16-mixed")
+
+
+def needs_gpu(options: Mapping[str, Any]) -> bool:
+    """Whether these Trainer arguments ask for float16."""
+    return str(options.get("precision")).startswith("16")
 
 
 def _callbacks(settings: TrainerSettings, tuning: bool) -> Iterator[Callback]:
