@@ -19,7 +19,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from osrank.conditions import SIDE, Condition, full_size
 from osrank.core.arrays import Pixels, Vectors, unit
-from osrank.core.hardware import batches
+from osrank.core.hardware import batches, shared_pool
 from osrank.core.hashing import generator
 from osrank.matchers.blending import fit_gate, sharpness
 from osrank.training.datamodules import Batch, EpochSampler, loader
@@ -64,21 +64,25 @@ class CameraDataModule(LightningDataModule):
 
     def examples(self, draws: Sequence[int]) -> tuple[Pixels, Pixels, Vectors]:
         """The clean crops of these draws, the same damaged, and their targets."""
-        clean, damaged, mixed, images = [], [], [], list(map(self._image, draws))
-        for draw, image in zip(draws, images, strict=True):
-            random = generator(self.seed, "camera", draw)
-            crop, other = (
-                full_size(np.ascontiguousarray(self.crops[each][:, :: random.choice([1, -1])]))
-                for each in (image, random.integers(len(self.crops)))
-            )
-            mixed.append(random.random() < self.settings.mixed)
-            clean.append(new_face(crop, other, random) if mixed[-1] else crop)
-            condition = self.degraded[int(random.integers(len(self.degraded)))]
-            damaged.append(full_size(condition.apply(clean[-1], int(random.integers(2**63)))))
+        images = list(map(self._image, draws))
+        made = shared_pool().map(self._example, draws, images)
+        clean, damaged, mixed = map(list, zip(*made, strict=True))
         crops, targets = np.stack(clean), self.targets[images]
         if any(mixed):
             targets[mixed] = unit(self.teacher(crops[mixed]))
         return crops, np.stack(damaged), targets
+
+    def _example(self, draw: int, image: int) -> tuple[Pixels, Pixels, bool]:
+        """A clean crop, the same damaged, and whether it is a new face."""
+        random = generator(self.seed, "camera", draw)
+        crop, other = (
+            full_size(np.ascontiguousarray(self.crops[each][:, :: random.choice([1, -1])]))
+            for each in (image, random.integers(len(self.crops)))
+        )
+        mixed = random.random() < self.settings.mixed
+        clean = new_face(crop, other, random) if mixed else crop
+        condition = self.degraded[int(random.integers(len(self.degraded)))]
+        return clean, full_size(condition.apply(clean, int(random.integers(2**63)))), mixed
 
     def _image(self, draw: int) -> int:
         """Every crop comes up once before any comes up again."""

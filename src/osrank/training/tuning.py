@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from osrank.conditions import Condition
 from osrank.core.arrays import Pixels, Vectors
 from osrank.core.errors import OsrankError
-from osrank.core.hardware import Device
+from osrank.core.hardware import Device, gpu_bytes
 from osrank.core.hashing import code_digest, digest, file_digest, outside_code_digest
 from osrank.core.parts import target_modules
 from osrank.core.records import Tracker
@@ -52,7 +52,7 @@ log = logging.getLogger(__name__)
 
 # The packages that tuning runs. Work that other source did is neither reused nor resumed.
 _CODE = ("core", "conditions", "matchers", "metrics", "training")
-GPU_MICRO_BATCH = 32
+GPU_MICRO_BATCH, GPU_BYTES = 32, 16 * 2**30  # images at once, for each 16 GiB of the card
 TIMED_BATCHES = 10
 
 
@@ -151,7 +151,8 @@ def _fine_tuner(
     if device == "cpu":
         speed_up(network)
     elif settings.statistics == "frozen" and not settings.micro_batch:
-        settings = settings.model_copy(update={"micro_batch": GPU_MICRO_BATCH})
+        size = GPU_MICRO_BATCH * max(1, gpu_bytes() // GPU_BYTES)
+        settings = settings.model_copy(update={"micro_batch": size})
     return GalleryFineTuner(network, classifier, settings, seed)
 
 
