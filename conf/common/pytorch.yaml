@@ -5,4 +5,4 @@ defaults:
 
 weights: null
 training_set: null # what the weights were trained on, if not the usual set; picks a hub release
-half: false # half precision, on a GPU
+half: false # on a GPU, float16 without the check that `precision: auto` makes
