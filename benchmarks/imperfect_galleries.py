@@ -29,6 +29,7 @@ from osrank.deciders.distortions import FACES, distorted_pictures, distortion_di
 from osrank.deciders.image_quality import UNREADABLE, photo_damage
 from osrank.deciders.quality_gate import unrecognisable_pictures
 from osrank.embedding import Embedder
+from osrank.embedding.edges import edge_maps
 from osrank.embedding.embedder import find_faces
 from osrank.matchers import Matcher
 from osrank.matchers.settings import Sface
@@ -51,7 +52,8 @@ SOUND = [
     if number not in NEWCOMERS and album[0].parent.name != "Recep_Tayyip_Erdogan"
 ]
 
-Views = dict[str, Vectors]  # unnormalised, by condition
+EDGES = "edges"
+Views = dict[str, Vectors]  # unnormalised by condition, and the edge maps
 
 
 @cache
@@ -94,9 +96,12 @@ class Faces:
         made = Embedder(NoAlign(), self.matcher).embed(
             pixels, [conditions[v] for v in views], [0] * len(pixels)
         )
+        named = dict(zip(views, made, strict=True))
+        if views == CONDITIONS:
+            named[EDGES] = edge_maps(pixels)
         if path:
-            np.savez(path, **dict(zip(views, made, strict=True)))
-        return dict(zip(views, made, strict=True))
+            np.savez(path, **named)
+        return named
 
 
 class Trial:
@@ -123,9 +128,10 @@ class Trial:
     def calibrated(self, strangers: Vectors | None = None) -> "Trial":
         order = np.argsort(self.labels, kind="stable")
         self.names, sizes = np.unique(self.labels, return_counts=True)
-        views = {name: unit(view[order]) for name, view in self.views.items()}
-        lengths = {name: lengths_of(view[order]) for name, view in self.views.items()}
-        self.gallery = Enrolled(views.pop(ORIGINAL), sizes, copies=views, lengths=lengths)
+        views = {name: unit(self.views[name][order]) for name in CONDITIONS}
+        lengths = {name: lengths_of(self.views[name][order]) for name in CONDITIONS}
+        clean, edges = views.pop(ORIGINAL), self.views[EDGES][order]
+        self.gallery = Enrolled(clean, sizes, copies=views, lengths=lengths, edges=edges)
         everyone, extra = (
             np.ones(len(sizes), bool),
             {} if strangers is None else {ORIGINAL: strangers},

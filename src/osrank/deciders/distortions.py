@@ -5,6 +5,9 @@ But smooth warps of any kind move a vector mostly within one subspace, that of a
 random warps of some enrolled crops show where it lies. The more of a probe and a subject lies in
 it together, the less their likeness proves. A bent face is often also a caricature, whose vector is
 longer than usual.
+
+Some real faces lie in that subspace too, so it cannot ask much of a match by itself. It counts for
+more where the subject's crops look odd as well.
 """
 
 from collections.abc import Sequence
@@ -18,6 +21,7 @@ from osrank.conditions import SIDE, full_size
 from osrank.core.arrays import Floats, Ints, Mask, Pixels, Vectors, unit
 from osrank.core.hashing import generator
 from osrank.deciders.image_quality import usual_level
+from osrank.deciders.oddness import oddness
 from osrank.search import Enrolled
 from osrank.search.blocks import one_blas_thread
 
@@ -33,6 +37,9 @@ LISTED = 0.12  # from which a subject is reported
 WEIGHT = 1.3  # the cosine that a unit of further share adds
 LONG = 0.08  # the log of how much longer than usual a vector is by chance
 CARICATURE = 0.8  # the share that a unit beyond that counts for
+ODD, ODDEST = 0.15, 1.1  # the `oddness` from which it counts, and from which it counts no more
+LOW = 0.09  # below the usual share, where a share is too low for oddness to count
+AMPLIFIED = 1.5  # what a unit of oddness adds, for each unit of share above that
 
 _NOSE = np.array([SIDE / 2, 0.56 * SIDE], np.float32)[:, None, None]
 _FACE = np.s_[:, 70:200, 50:-50]
@@ -46,6 +53,7 @@ class Distortions:
     along: Vectors  # (subjects, K): each prototype's product with each direction
     usual: Floats  # a scalar: the usual prototype's share
     longer: Floats  # (subjects,): the log of how much too long their vectors are, or 0
+    oddness: Floats  # (subjects,)
 
     @classmethod
     def of(
@@ -58,21 +66,27 @@ class Distortions:
             longer = _longer(gallery.subject_means(signs))
         along = np.einsum("sd,kd->sk", gallery.prototypes, directions)
         usual = usual_level(np.vecdot(along, along)[subjects])
-        return cls(directions, along, np.array(usual), longer)
+        return cls(directions, along, np.array(usual), longer, oddness(gallery, subjects))
 
     @property
     def suspicion(self) -> Floats:
         share = np.vecdot(self.along, self.along)
-        suspicion: Floats = share + CARICATURE * self.longer - self.usual
-        return suspicion
+        return self._beyond_usual(share + CARICATURE * self.longer, self.oddness)
 
     def shared(self, probes: Vectors, signs: Vectors, subject: Ints) -> tuple[Mask, Floats]:
         """Whether each probe and subject seem distorted alike, and what that adds to a cosine."""
         both = np.einsum("nd,kd->nk", probes, self.directions) + self.along[subject]
         caricature = CARICATURE * np.sqrt(_longer(signs) * self.longer[subject])
         # A doubtful match has a cosine near a half, which gives the sum a squared length of 3.
-        excess = np.fmax(np.vecdot(both, both) / 3 + caricature - self.usual - SUSPICION, 0)
+        share = np.vecdot(both, both) / 3 + caricature
+        excess = np.fmax(self._beyond_usual(share, self.oddness[subject]) - SUSPICION, 0)
         return excess > 0, WEIGHT * excess
+
+    def _beyond_usual(self, share: Floats, odd: Floats) -> Floats:
+        beyond = share - self.usual
+        counted = AMPLIFIED * (np.clip(odd, ODD, ODDEST) - ODD)
+        amplified: Floats = beyond + counted * np.maximum(beyond + LOW, 0)
+        return amplified
 
 
 def _longer(signs: Vectors) -> Floats:

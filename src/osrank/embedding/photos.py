@@ -16,6 +16,7 @@ from osrank.core.records import ORIGINAL, Dataset, Drop, Sample
 from osrank.core.terminal import progress
 from osrank.datasets.pairs import Pairs
 from osrank.embedding.cache import CacheFile, Request, Task, get_or_compute
+from osrank.embedding.edges import edge_network
 from osrank.embedding.embedder import Embedder, image_seed, warn_of_crop_mismatch
 from osrank.embedding.locating import Located, Locator, cache_key
 from osrank.embedding.redetection import require_detector
@@ -45,11 +46,17 @@ _MATCHER_FOR = {
 class CachedPhotos(VectorSource):
     """Aligns, degrades and embeds only what the cache lacks."""
 
-    def __init__(self, dataset: Dataset, embedder: Embedder) -> None:
-        self._dataset, self._embedder, aligner = dataset, embedder, embedder.aligner
-        self.matcher = info = embedder.network.info
-        warn_of_crop_mismatch(info, aligner.style)
-        self._locator = Locator(aligner)
+    def __init__(
+        self, dataset: Dataset, embedder: Embedder, locator: Locator | None = None
+    ) -> None:
+        self._dataset, self._embedder = dataset, embedder
+        self.matcher, self._locator = embedder.network.info, locator or Locator(embedder.aligner)
+
+    @cached_property
+    def edges(self) -> "CachedPhotos":
+        """The same photos, whose vectors are their edge maps."""
+        embedder = Embedder(self._embedder.aligner, edge_network())
+        return CachedPhotos(self._dataset, embedder, self._locator)
 
     @property
     def precision(self) -> str:
@@ -234,8 +241,9 @@ def open_source(
 def open_photos(
     dataset: Dataset, matcher: Matcher, aligner: Aligner, device: Device
 ) -> CachedPhotos:
-    aligner = aligner_for(dataset, aligner)
-    return CachedPhotos(dataset, Embedder(aligner, matcher.load(device), device))
+    aligner, network = aligner_for(dataset, aligner), matcher.load(device)
+    warn_of_crop_mismatch(network.info, aligner.style)
+    return CachedPhotos(dataset, Embedder(aligner, network, device))
 
 
 def aligner_for(dataset: Dataset, aligner: Aligner) -> Aligner:

@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
@@ -58,6 +58,24 @@ class VectorSource(ABC):
         self, samples: Sequence[Sample], conditions: Sequence[Condition], seed: int
     ) -> list[Vectors]:
         """Unnormalised vectors of screened samples: one (N, D) array for each condition."""
+
+    def enrolled(
+        self,
+        samples: Sequence[Sample],
+        conditions: Sequence[Condition],
+        seed: int,
+        degradation: Condition | None,
+        degraded: Container[str],
+    ) -> list[Vectors]:
+        """The same, where samples with `degraded` keys meet the `degradation` first."""
+        views = self.vectors(samples, conditions, seed)
+        rows = [row for row, sample in enumerate(samples) if sample.key in degraded]
+        if degradation and rows:
+            both = [self.degraded(degradation, each) for each in conditions]
+            damaged = self.vectors([samples[row] for row in rows], both, seed)
+            for whole, view in zip(views, damaged, strict=True):
+                whole[rows] = view
+        return views
 
     def degraded(self, first: Condition, then: Condition) -> Condition:
         """One condition after another; just the `first` for vectors that cannot be damaged more."""

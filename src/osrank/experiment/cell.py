@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import yaml
 
+from osrank.conditions import Original
 from osrank.core.arrays import Mask
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import resolve_device
@@ -106,9 +107,12 @@ class Cell:
         if settings.protocol.labelled:
             training, labelled = self._training(trial, searches, subjects, matcher)
         unrecognisable, distortions = self.inputs.references(settings, source, trial)
-        distilled = source.matcher.distilled
+        distilled, edges = source.matcher.distilled, None
+        if maps := self.inputs.edges(settings, trial):
+            damage = settings.degradation, trial.degraded
+            (edges,) = maps.enrolled(trial.gallery_samples, [Original()], settings.seed, *damage)
         data = FitData(
-            searches.gallery,
+            replace(searches.gallery, edges=edges),
             subjects,
             ~seen | distilled,
             settings.protocol.fpir,
@@ -125,7 +129,8 @@ class Cell:
         """What is there for the sake of one decider must not sway the others."""
         if self.settings.checks_quality(decider):
             return data
-        return replace(data.without_copies(), unrecognisable=None, distortions=None)
+        gallery = replace(data.gallery, copies={}, edges=None)
+        return replace(data, gallery=gallery, unrecognisable=None, distortions=None)
 
     def _evaluate(self, trial: Trial) -> Evaluation:
         settings, (searches, training, whole) = self.settings, self.prepare(trial)

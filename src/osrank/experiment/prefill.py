@@ -25,13 +25,13 @@ def embed(cells: Sequence[RunSettings], inputs: Inputs, shard: int, shards: int)
         resolve_device(cell.device)
         photos, conditions = photos_of(cell, inputs), [Original(), *inputs.copies(cell).values()]
         for trial in inputs.split(cell).trials:
-            photos.prefill(trial.gallery_samples, conditions, cell.seed, shard, shards)
-            if degradation := cell.degradation:
-                samples = [
-                    sample for sample in trial.gallery_samples if sample.key in trial.degraded
-                ]
-                damaged = [photos.degraded(degradation, each) for each in conditions]
-                photos.prefill(samples, damaged, cell.seed, shard, shards)
+            degraded = [sample for sample in trial.gallery_samples if sample.key in trial.degraded]
+            for source, views in ((photos, conditions), (inputs.edges(cell, trial), [Original()])):
+                if source:
+                    source.prefill(trial.gallery_samples, views, cell.seed, shard, shards)
+                if source and cell.degradation:
+                    damaged = [source.degraded(cell.degradation, each) for each in views]
+                    source.prefill(degraded, damaged, cell.seed, shard, shards)
             photos.prefill(trial.probe_samples, [cell.condition], cell.seed, shard, shards)
             if shard == 0:
                 inputs.references(cell, photos, trial)

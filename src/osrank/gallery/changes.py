@@ -15,8 +15,9 @@ from osrank.files.images import decode_image
 from osrank.files.names import as_key
 from osrank.gallery.answers import Removal
 from osrank.gallery.checking import refuse_if_inseparable
-from osrank.gallery.derived import with_lengths, without_faces
+from osrank.gallery.derived import without_faces
 from osrank.gallery.intake import Intake, check_conditions
+from osrank.gallery.measures import with_measures
 from osrank.gallery.models import saved_conditions
 from osrank.gallery.segments import (
     STRANGER,
@@ -66,7 +67,7 @@ def enrolled(
     if not arrivals:
         return session.changed(recipe=recipe), Counter()
 
-    segments, owners = with_lengths(session.snapshot, session.lengths), dict[str, str]()
+    segments, owners = with_measures(session.snapshot, session.measures), dict[str, str]()
     for batch in session.batches(intake, arrivals, face, keep_crops):
         segments = appended(store, segments, batch)
         owners |= {record.digest: record.subject for record in batch.records}

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from osrank.core.arrays import Vectors, lengths_of, unit
+from osrank.core.arrays import Vectors, unit
 from osrank.core.errors import OsrankError
-from osrank.core.hardware import in_threads
 from osrank.core.hashing import digest, file_digest
 from osrank.deciders import State
 from osrank.deciders.distortions import distorted_pictures, distortion_directions
@@ -18,12 +17,11 @@ from osrank.deciders.vetting import distortion_sources
 from osrank.embedding import Embedder
 from osrank.files.atomic import replacing
 from osrank.files.images import decode_image
-from osrank.gallery.segments import Snapshot, read_crops, read_records, read_vectors, vector_bytes
-from osrank.gallery.store import LENGTHS, Blob, GalleryManifest, Segment, Store
+from osrank.gallery.segments import Snapshot, vector_bytes
+from osrank.gallery.store import Blob, GalleryManifest, Store
 
 log = logging.getLogger(__name__)
 
-MOST_MEASURED = 5000  # crops are measured until this many lengths are known
 FRESH = 0.75  # distortions are learnt again once less than this share of their crops is current
 
 UNRECOGNISABLE = "wrecks"  # the stored name of the vectors of pictures of nobody
@@ -57,59 +55,6 @@ def keep_derived(snapshot: Snapshot, name: str, state: State) -> None:
 def _checksummed(stem: Path, content: Path) -> Path:
     """A file's name ends in its checksum."""
     return stem.with_name(f"{stem.name}.{file_digest(content)[:16]}.npz")
-
-
-def stored_lengths(snapshot: Snapshot) -> Vectors:
-    """The vectors' lengths before they were normalised, which tell how well a photo could be read.
-
-    They are (images, conditions), in the order of the segments. One that is not stored is NaN.
-    """
-    parts = [_lengths_in(snapshot, segment) for segment in snapshot.manifest.segments]
-    return np.concatenate([np.zeros((0, len(snapshot.conditions)), np.float32), *parts])
-
-
-def measured_lengths(snapshot: Snapshot, embedder: Callable[[], Embedder]) -> Vectors:
-    """The same, measured from the crops where a gallery of format 1 did not store them."""
-    if saved := load_derived(snapshot, LENGTHS):
-        return saved[LENGTHS]
-    lengths, measured = stored_lengths(snapshot), 0
-    spare = MOST_MEASURED - np.count_nonzero(~np.isnan(lengths[:, 0]))
-    for segment, own in _by_segment(snapshot, lengths):
-        if measured < spare and segment.crops.size and np.isnan(own[:, 0]).any():
-            has_crop = [record.crop_size > 0 for record in read_records(snapshot.store, segment)]
-            rows = np.flatnonzero(np.isnan(own[:, 0]) & has_crop)[: spare - measured]
-            if len(rows):
-                log.info("Measuring the quality of %d stored crops", len(rows))
-                pngs = read_crops(snapshot.store, segment)
-                crops = list(in_threads(decode_image, [pngs[row] for row in rows]))
-                vectors = embedder().embed_clean(crops)
-                own[rows, 0], measured = lengths_of(vectors), measured + len(rows)
-    if measured:
-        keep_derived(snapshot, LENGTHS, {LENGTHS: lengths})
-    return lengths
-
-
-def with_lengths(snapshot: Snapshot, lengths: Vectors) -> list[Segment]:
-    """The segments, with `lengths` written wherever they say more than the stored ones."""
-    column, segments = snapshot.manifest.column(LENGTHS), []
-    for segment, own in _by_segment(snapshot, lengths):
-        gained = (np.isnan(_lengths_in(snapshot, segment)) & ~np.isnan(own)).any()
-        written = {column: snapshot.store.write(vector_bytes(own))} if gained else {}
-        segments.append(segment.with_vectors(segment.vectors | written))
-    return segments
-
-
-def _lengths_in(snapshot: Snapshot, segment: Segment) -> Vectors:
-    if (column := snapshot.manifest.column(LENGTHS)) in segment.vectors:
-        return read_vectors(snapshot.store, segment, column)
-    return np.full((segment.count, len(snapshot.conditions)), np.nan, np.float32)
-
-
-def _by_segment(snapshot: Snapshot, rows: np.ndarray) -> list[tuple[Segment, np.ndarray]]:
-    """Each segment, and a view of its rows."""
-    segments = snapshot.manifest.segments
-    ends = np.cumsum([segment.count for segment in segments], dtype=int)
-    return list(zip(segments, np.split(rows, ends), strict=False))
 
 
 class References:

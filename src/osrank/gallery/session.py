@@ -21,20 +21,28 @@ from osrank.deciders import Calibrated, Circumstances, Decider, FitData, Scorer,
 from osrank.deciders.decider import copies_to_enrol
 from osrank.deciders.vetting import Vetting
 from osrank.embedding import Embedder, FacePolicy
+from osrank.embedding.edges import edge_maps
 from osrank.embedding.embedder import image_seed
 from osrank.gallery.derived import (
     UNRECOGNISABLE,
     References,
     keep_derived,
     load_derived,
-    measured_lengths,
-    stored_lengths,
     stored_reference,
 )
 from osrank.gallery.intake import Arrival, Intake, log_drops, vector_batches
+from osrank.gallery.measures import measured_edges, measured_lengths, stored_lengths
 from osrank.gallery.models import Models, RequestedModels, open_models
 from osrank.gallery.segments import Batch, Record, Snapshot, as_columns
-from osrank.gallery.store import LENGTHS, TUNED, DamagedError, EmbedderSpec, GalleryManifest, Store
+from osrank.gallery.store import (
+    EDGES,
+    LENGTHS,
+    TUNED,
+    DamagedError,
+    EmbedderSpec,
+    GalleryManifest,
+    Store,
+)
 from osrank.search import NOBODY
 
 log = logging.getLogger(__name__)
@@ -136,7 +144,7 @@ class GallerySession:
             if embedder:
                 views = embedder.embed(crops, conditions, seeds)
                 columns |= as_columns(dict(zip(saved, views, strict=True)), prefix)
-        return columns
+        return columns if only else columns | {EDGES: edge_maps(crops)}
 
     @cached_property
     def references(self) -> References:
@@ -153,13 +161,20 @@ class GallerySession:
         return self.changed(references=dict(sorted(written.items())))
 
     @cached_property
-    def lengths(self) -> Vectors:
-        return measured_lengths(self.snapshot, lambda: self.embedder)
+    def measures(self) -> dict[str, Vectors]:
+        """The lengths and any edge maps, by column and in the order of the segments."""
+        lengths = measured_lengths(self.snapshot, lambda: self.embedder)
+        edges = {EDGES: measured_edges(self.snapshot)} if self.manifest.recipe.align else {}
+        return {self.manifest.column(LENGTHS): lengths} | edges
 
     @cached_property
     def data(self) -> FitData:
         """All that a decider fits on."""
-        data, manifest = self._data(self.lengths, self.references), self.manifest
+        measures, manifest = self.measures, self.manifest
+        data = self._data(measures[manifest.column(LENGTHS)], self.references)
+        if EDGES in measures:
+            _, edges = self.snapshot.arranged(measures[EDGES])
+            data = replace(data, gallery=replace(data.gallery, edges=edges))
         is_tuned = manifest.tuning or manifest.recipe.matcher.get("tuned")
         if is_tuned and self.embedder.network.info.distilled:
             return replace(data, unseen=data.subjects, distilled_on=~data.unseen)
