@@ -9,7 +9,8 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
-from scipy.interpolate import RBFInterpolator
+from scipy.interpolate import LinearNDInterpolator, RBFInterpolator
+from scipy.ndimage import gaussian_filter
 
 from osrank.core.arrays import Pixels
 
@@ -39,13 +40,16 @@ def _saved(kind: str, quality: int, side: int = SIDE) -> Damage:
     return _pillow(change)
 
 
-def _covered(colour: str, *outlines: list[tuple[int, int]]) -> Damage:
+def _drawn(draw: Callable[[ImageDraw.ImageDraw], object]) -> Damage:
     def change(image: Image.Image) -> Image.Image:
-        for outline in outlines:
-            ImageDraw.Draw(image).polygon(outline, colour)
+        draw(ImageDraw.Draw(image))
         return image
 
     return _pillow(change)
+
+
+def _covered(colour: str, *outlines: list[tuple[int, int]]) -> Damage:
+    return _drawn(lambda pen: [pen.polygon(outline, colour) for outline in outlines])
 
 
 def _box(left: int, top: int, right: int, bottom: int) -> list[tuple[int, int]]:
@@ -77,15 +81,23 @@ def _drops(*centres: tuple[int, int]) -> Damage:
     return _moved(place.real, place.imag)
 
 
-def _spline(camera: int, mirrored: bool = False) -> Damage:
+def _spline(
+    seed: int | list[int], mirrored: bool = False, side: int = 6, move: float = 9
+) -> Damage:
     """A thin-plate spline through randomly moved knots, the same in all of a camera's photos."""
-    knots = np.mgrid[12:213:40, 12:213:40].reshape(2, -1).T
-    moves = np.random.default_rng(camera).normal(0, 9, (6, 6, 2))
+    knots = np.mgrid[12 : 212 : side * 1j, 12 : 212 : side * 1j].reshape(2, -1).T
+    moves = np.random.default_rng(seed).normal(0, move, (side, side, 2))
     if mirrored:
         moves = (moves + moves[::-1] * [-1, 1]) / np.sqrt(2)
     field = RBFInterpolator(knots, moves.reshape(-1, 2))(np.c_[COLUMNS.ravel(), ROWS.ravel()])
     x, y = field.T.reshape(2, SIDE, SIDE)
     return _moved(COLUMNS + x, ROWS + y)
+
+
+def _camera(number: int) -> Damage:
+    """Splines of several scales, most of them symmetric."""
+    side, move = [(6, 9), (6, 7), (5, 11), (8, 5.5), (6, 11)][number % 5]
+    return _spline([77, number], number % 4 > 0, side, move)
 
 
 def _mirror(number: int) -> Damage:
@@ -102,7 +114,48 @@ def _dented(number: int) -> Damage:
     for x, y, width in random.uniform((40, 60, 22), (184, 210, 50), (12, 3)):
         dent = np.exp(-((np.hypot(COLUMNS - x, ROWS - y) / width) ** 2))
         move += random.normal(0, 0.28 * width, (2, 1, 1)) * dent
-    if number % 2:
+    return _shifted(move, paired=number % 2 == 1)
+
+
+def _crumpled(number: int) -> Damage:
+    """A print that is folded into flat triangles."""
+    random = np.random.default_rng([3, number])
+    corners = np.vstack(
+        [random.uniform(20, 204, (24, 2)), [(0, 0), (0, 224), (224, 0), (224, 224)]]
+    )
+    field = LinearNDInterpolator(corners, random.normal(0, 9, corners.shape))(COLUMNS, ROWS)
+    return _shifted(field.transpose(2, 0, 1), paired=number % 2 == 1)
+
+
+def _rolled_glass(number: int) -> Damage:
+    """A pane whose surface is smoothed noise."""
+    random = np.random.default_rng([4, number])
+    width = random.uniform(10, 24)
+    move = gaussian_filter(random.normal(size=(2, SIDE, SIDE)), (0, width, width))
+    return _shifted(move * 0.42 * width / move.std(), paired=number % 2 == 1)
+
+
+def _face_filter(number: int) -> Damage:
+    """It swells or shrinks the eyes, the nose, the mouth and the cheeks."""
+    random, place = np.random.default_rng([5, number]), COLUMNS + 1j * ROWS
+    move = np.zeros_like(place)
+    for x, y in ((76, 103), (112, 143), (112, 184), (60, 160)):
+        strength, width = random.choice([-1, 1]) * random.uniform(0.3, 0.6), random.uniform(24, 40)
+        for offset in (place - complex(each, y) for each in {x, SIDE - x}):
+            move += strength * offset * np.exp(-((abs(offset) / width) ** 2))
+    return _moved(COLUMNS + move.real, ROWS + move.imag)
+
+
+def _curved_mirror(number: int) -> Damage:
+    """It stretches each row and each column of the picture by an amount of its own."""
+    slopes = gaussian_filter(np.random.default_rng([6, number]).normal(size=(2, SIDE)), (0, 12))
+    slopes[0] += slopes[0, ::-1]
+    x, y = np.exp(0.4 * slopes / slopes.std(axis=1, keepdims=True)).cumsum(axis=1)
+    return _moved(*np.meshgrid(x * SIDE / x[-1], y * SIDE / y[-1]))
+
+
+def _shifted(move: np.ndarray, paired: bool) -> Damage:
+    if paired:
         move = (move + move[..., ::-1] * [[[-1]], [[1]]]) / np.sqrt(2)
     return _moved(COLUMNS + move[0], ROWS + move[1])
 
@@ -177,34 +230,8 @@ DEVELOPMENT: dict[str, Damage] = {
     ),
     "rings": lambda crop, _: _zoomed(crop, 1 / (1 + 0.45 * np.sinc(_RADIUS / 45))),
     **{f"mirror {number}": _mirror(number) for number in range(1, 7)},
-    **{f"dents {number}": _dented(number) for number in range(1, 9)},
-}
-
-HELD_OUT: dict[str, Damage] = {
-    "zoom blur": lambda crop, _: np.mean([_zoomed(crop, 1 + n / 40) for n in range(12)], axis=0),
-    "camera shake": _filtered(np.ones((21, 1), np.float32)),
-    "interlaced": _moved(COLUMNS + 9 * (ROWS % 4 < 2) - 4.5, ROWS),
-    "oversharpened": lambda crop, _: 9.0 * crop - 8.0 * cv2.GaussianBlur(crop, (0, 0), 3),
-    "GIF": _pillow(lambda image: image.resize((56, 56)).quantize(4).resize(image.size)),
-    "screen": lambda crop, _: crop * (0.65 + 0.35 * np.sin(COLUMNS / 1.3 + ROWS / 4))[..., None],
-    "rain": lambda crop, random: np.maximum(
-        crop, 255 * cv2.blur(1.0 * (random.random((SIDE, SIDE)) < 0.02), (3, 19))[..., None] * 14
-    ),
-    "backlit": lambda crop, _: crop * (np.hypot(ROWS - 125, COLUMNS - 112) / 150)[..., None] ** 2,
-    "side light": lambda crop, _: crop * (2.5 * (COLUMNS / SIDE) ** 3)[..., None],
-    "night vision": lambda crop, random: (
-        (_grey(crop) / 3 + random.normal(0, 14, (SIDE, SIDE)))[..., None] * [0.2, 2, 0.2]
-    ),
-    "colour fringes": lambda crop, _: np.dstack(
-        [np.roll(crop[..., n], 14 * (n - 1), axis=1) for n in range(3)]
-    ),
-    "censor bar": _covered("black", _box(20, 88, 204, 120)),
-    "white visor": _covered("white", _box(0, 40, 224, 92), _box(0, 172, 224, 224)),
-    "watermark": lambda crop, _: np.where(_STAMP[..., None], crop / 3 + 170, crop),
-    "sheared": _moved(COLUMNS + 0.35 * (ROWS - 125), ROWS),
-    "face paint": _covered("red", _box(94, 128, 130, 156), _box(70, 174, 154, 198)),
-    "false beard": _covered("black", [(36, 150), (112, 160), (188, 150), (150, 224), (74, 224)]),
-    "rolling shutter": _moved(COLUMNS + (ROWS - 125) ** 2 / 250, ROWS),
+    **{f"dents {number}": _dented(number) for number in (*range(1, 9), *range(20, 30))},
+    **{f"camera {number}": _camera(number) for number in range(40)},
     "creased print": _moved(COLUMNS, ROWS + 16 * np.tanh((ROWS - 150) / 12) + 8),
     "beauty filter": _moved(
         112 + (COLUMNS - 112) * (1 + np.maximum(ROWS - 130, 0) / 350),
@@ -236,3 +263,48 @@ HELD_OUT: dict[str, Damage] = {
     "wrung": _turned(0.3 * np.sin(_RADIUS / 25)),
     "hourglass": _moved(112 + (COLUMNS - 112) * (1 + 0.3 * np.cos((ROWS - 145) / 28)), ROWS),
 }
+
+HELD_OUT: dict[str, Damage] = {
+    "zoom blur": lambda crop, _: np.mean([_zoomed(crop, 1 + n / 40) for n in range(12)], axis=0),
+    "camera shake": _filtered(np.ones((21, 1), np.float32)),
+    "interlaced": _moved(COLUMNS + 9 * (ROWS % 4 < 2) - 4.5, ROWS),
+    "oversharpened": lambda crop, _: 9.0 * crop - 8.0 * cv2.GaussianBlur(crop, (0, 0), 3),
+    "GIF": _pillow(lambda image: image.resize((56, 56)).quantize(4).resize(image.size)),
+    "screen": lambda crop, _: crop * (0.65 + 0.35 * np.sin(COLUMNS / 1.3 + ROWS / 4))[..., None],
+    "rain": lambda crop, random: np.maximum(
+        crop, 255 * cv2.blur(1.0 * (random.random((SIDE, SIDE)) < 0.02), (3, 19))[..., None] * 14
+    ),
+    "backlit": lambda crop, _: crop * (np.hypot(ROWS - 125, COLUMNS - 112) / 150)[..., None] ** 2,
+    "side light": lambda crop, _: crop * (2.5 * (COLUMNS / SIDE) ** 3)[..., None],
+    "night vision": lambda crop, random: (
+        (_grey(crop) / 3 + random.normal(0, 14, (SIDE, SIDE)))[..., None] * [0.2, 2, 0.2]
+    ),
+    "colour fringes": lambda crop, _: np.dstack(
+        [np.roll(crop[..., n], 14 * (n - 1), axis=1) for n in range(3)]
+    ),
+    "censor bar": _covered("black", _box(20, 88, 204, 120)),
+    "white visor": _covered("white", _box(0, 40, 224, 92), _box(0, 172, 224, 224)),
+    "watermark": lambda crop, _: np.where(_STAMP[..., None], crop / 3 + 170, crop),
+    "sheared": _moved(COLUMNS + 0.35 * (ROWS - 125), ROWS),
+    "face paint": _covered("red", _box(94, 128, 130, 156), _box(70, 174, 154, 198)),
+    "false beard": _covered("black", [(36, 150), (112, 160), (188, 150), (150, 224), (74, 224)]),
+    "rolling shutter": _moved(COLUMNS + (ROWS - 125) ** 2 / 250, ROWS),
+    "goggles": _drawn(lambda pen: [pen.circle((x, 103), 30, None, "black", 9) for x in (76, 148)]),
+    "cartoon eyes": _drawn(
+        lambda pen: [pen.circle((x, 103), 15, "black", "white", 9) for x in (76, 148)]
+    ),
+    "whiskers": _drawn(
+        lambda pen: [pen.line((40, 150 + y, 184, 150 - y), "black", 3) for y in (-22, 0, 22)]
+    ),
+    "posterised": lambda crop, _: cv2.bilateralFilter(crop, 15, 90, 9) // 64 * 64 + 32,
+    "eyes upturned": lambda crop, _: crop[np.r_[:82, 123:81:-1, 124:SIDE]],
+}
+
+HELD_OUT_WARPS: dict[str, Damage] = {
+    **{f"camera {number}": _camera(number) for number in range(40, 60)},
+    **{f"crumpled {number}": _crumpled(number) for number in range(1, 7)},
+    **{f"rolled glass {number}": _rolled_glass(number) for number in range(1, 7)},
+    **{f"face filter {number}": _face_filter(number) for number in range(1, 7)},
+    **{f"curved mirror {number}": _curved_mirror(number) for number in range(1, 7)},
+}
+HELD_OUT |= HELD_OUT_WARPS

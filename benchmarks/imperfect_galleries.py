@@ -1,17 +1,20 @@
 """FPIR and FNIR of `adapted`, in per cent at a target of 1%, on galleries that are not tidy.
 
-The faces are LFW's and CFP's, and the damage and the wrong labels are synthetic. Embedding takes
-about twenty minutes on two cores; with --keep the vectors are saved for the next run.
+The faces are LFW's and CFP's, and the damage and the wrong labels are synthetic. All the parts take
+about an hour on two cores; with --keep the vectors are saved for the next run.
 """
 
 import argparse
+import csv
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache, partial
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
+from zlib import crc32
 
 import numpy as np
-from damage import DEVELOPMENT, HELD_OUT, damaged
+from damage import DEVELOPMENT, HELD_OUT, HELD_OUT_WARPS, damaged
 from lfw_open_set import ALIGN, CONDITIONS, ENROLLED, MATCHER, SECOND_MATCHER, SHARED, print_row
 
 from osrank.align import NoAlign
@@ -28,6 +31,7 @@ from osrank.deciders.decider import copy_conditions
 from osrank.deciders.distortions import FACES, distorted_pictures, distortion_directions
 from osrank.deciders.image_quality import UNREADABLE, photo_damage
 from osrank.deciders.quality_gate import unrecognisable_pictures
+from osrank.deciders.vetting import distortion_sources
 from osrank.embedding import Embedder
 from osrank.embedding.edges import edge_maps
 from osrank.embedding.embedder import find_faces
@@ -44,12 +48,16 @@ MATCHERS = {
 ALBUMS = [sorted(folder.iterdir()) for folder in sorted((SHARED / "lfw/images").iterdir())]
 STRANGERS = sorted(SHARED.glob("lfw/strangers/*/*")) + sorted(SHARED.glob("lfw/others/*/*"))
 MATE_OF = np.concatenate([[n] * len(album[ENROLLED:]) for n, album in enumerate(ALBUMS)])
-NEWCOMERS, DAMAGED_STRANGERS = range(380, 392), slice(300, 600)
+# For the development kinds of damage, and then other people for the held-out kinds.
+NEWCOMERS = range(380, 392), range(392, 404)
+DAMAGED_STRANGERS = slice(300, 600), slice(600, 900)
+FIRSTS = [photo for album in ALBUMS for photo in album[:ENROLLED]]
 # One of LFW's own photos of Erdogan shows someone else, so a clean gallery goes without him.
 SOUND = [
     number
     for number, album in enumerate(ALBUMS)
-    if number not in NEWCOMERS and album[0].parent.name != "Recep_Tayyip_Erdogan"
+    if number not in (*NEWCOMERS[0], *NEWCOMERS[1])
+    and album[0].parent.name != "Recep_Tayyip_Erdogan"
 ]
 
 EDGES = "edges"
@@ -68,31 +76,53 @@ def crops(*photos: Path) -> list[Pixels]:
     return [crop for found in in_threads(central, photos) for crop in found]
 
 
+@lru_cache(maxsize=2)
+def damaged_crops(name: str, kind: str, *photos: Path) -> list[Pixels]:
+    random = generator(name, kind)
+    return [damaged(crop, kind, random) if kind else crop for crop in crops(*photos)]
+
+
 class Faces:
     """One matcher's vectors."""
 
     def __init__(self, name: str, settings: Matcher, keep: Path | None) -> None:
         self.name, self.keep, self.matcher = name, keep, settings.load("cpu")
         self.unrecognisable = unit(self.matcher.embed(unrecognisable_pictures()))
-        firsts = [photo for album in ALBUMS for photo in album[:ENROLLED]]
+        self._bent: dict[tuple[int, str], Vectors] = {}
+        self._embedded: dict[tuple[str, str], Views] = {}
         others = [photo for album in ALBUMS for photo in album[ENROLLED:]]
-        pictures = distorted_pictures(crops(*(album[0] for album in ALBUMS[:FACES])))
-        self.distortions = distortion_directions(self.matcher.embed(pictures))
-        self.enrolled = self.embed("enrolled", firsts, CONDITIONS)
+        self.distortions = self.learn_distortions(crops(*FIRSTS[::ENROLLED][:FACES]), range(FACES))
+        self.enrolled = self.embed("enrolled", FIRSTS, CONDITIONS)
         self.mates = self.embed("mates", others)[ORIGINAL]
         self.strangers = self.embed("strangers", STRANGERS)[ORIGINAL]
         self.blurred = self.embed("blurred", STRANGERS[:1000], ["blur"])["blur"]
-        assert (len(self.enrolled[ORIGINAL]), len(self.mates)) == (len(firsts), len(others))
+        assert (len(self.enrolled[ORIGINAL]), len(self.mates)) == (len(FIRSTS), len(others))
+
+    def learn_distortions(self, pixels: Sequence[Pixels], subjects: Iterable[int]) -> Vectors:
+        """From the crops that a gallery would choose. Each crop's bent copies are embedded once."""
+        names = [f"{crc32(crop):08x}" for crop in pixels]
+        chosen = distortion_sources(zip(names, map(str, subjects), strict=True))
+        slots = list(enumerate((chosen * FACES)[:FACES]))
+        if not self._bent.keys() >= set(slots):
+            pictures = distorted_pictures([pixels[names.index(name)] for name in chosen])
+            for slot, own in zip(slots, np.split(pictures, FACES), strict=True):
+                if slot not in self._bent:
+                    self._bent[slot] = self.matcher.embed(own)
+        return distortion_directions(np.vstack([self._bent[slot] for slot in slots]))
 
     def embed(
         self, name: str, photos: Sequence[Path], views: Sequence[str] = (ORIGINAL,), kind: str = ""
     ) -> Views:
+        if (name, kind) not in self._embedded:
+            self._embedded[name, kind] = self._embed(name, photos, views, kind)
+        return self._embedded[name, kind]
+
+    def _embed(self, name: str, photos: Sequence[Path], views: Sequence[str], kind: str) -> Views:
         path = self.keep and self.keep / f"{self.name} {name} {kind}.npz"
         if path and path.exists():
             return dict(np.load(path))
-        random, conditions = generator(name, kind), {ORIGINAL: Original()}
-        conditions |= copy_conditions(AdaptedSettings().conditions)
-        pixels = [damaged(crop, kind, random) if kind else crop for crop in crops(*photos)]
+        conditions = {ORIGINAL: Original()} | copy_conditions(AdaptedSettings().conditions)
+        pixels = damaged_crops(name, kind, *photos)
         made = Embedder(NoAlign(), self.matcher).embed(
             pixels, [conditions[v] for v in views], [0] * len(pixels)
         )
@@ -105,7 +135,10 @@ class Faces:
 
 
 class Trial:
-    """A gallery of random subjects, which can be spoilt before it is calibrated."""
+    """A gallery of random subjects, which can be spoilt before it is calibrated.
+
+    To save time, only one of under `FACES` subjects learns distortions from its own crops.
+    """
 
     def __init__(self, faces: Faces, seed: int, subjects: int, photos: int = ENROLLED) -> None:
         self.faces, self.random = faces, np.random.default_rng(seed)
@@ -113,8 +146,10 @@ class Trial:
         rows = (ENROLLED * self.people[:, None] + np.arange(photos)).ravel()
         self.views = {name: vectors[rows] for name, vectors in faces.enrolled.items()}
         self.labels = np.repeat(np.arange(subjects), photos)
+        self._crops = [lambda: [crops(*FIRSTS)[row] for row in rows]]
 
-    def add(self, views: Views) -> "Trial":
+    def add(self, views: Views, pixels: Callable[[], list[Pixels]]) -> "Trial":
+        self._crops.append(pixels)
         self.views = {name: np.vstack([v, views[name]]) for name, v in self.views.items()}
         self.labels = np.append(self.labels, [self.labels.max() + 1] * len(views[ORIGINAL]))
         return self
@@ -136,10 +171,11 @@ class Trial:
             np.ones(len(sizes), bool),
             {} if strangers is None else {ORIGINAL: strangers},
         )
-        references = {
-            "unrecognisable": self.faces.unrecognisable,
-            "distortions": self.faces.distortions,
-        }
+        distortions = self.faces.distortions
+        if len(sizes) < FACES:
+            pixels = [crop for some in self._crops for crop in some()]
+            distortions = self.faces.learn_distortions(pixels, self.labels)
+        references = {"unrecognisable": self.faces.unrecognisable, "distortions": distortions}
         training = FitData(self.gallery, everyone, everyone, 0.01, 0, strangers=extra, **references)
         self.decider = Decider.option("adapted").fit(training)
         return self
@@ -199,28 +235,66 @@ def wrong_labels(everyone: Sequence[Faces]) -> None:
             print_row(f"{subjects} x 4, {name}", *(100 * np.mean(rates, axis=1)))
 
 
-def poor_newcomers(everyone: Sequence[Faces], subjects: int) -> None:
-    print(f"\nOne newcomer in poor photos beside {subjects} subjects, {len(NEWCOMERS)} times.")
+def newcomer(faces: Faces, kind: str, trial: Trial, number: int, photos: int = ENROLLED) -> Trial:
+    """Adds the first photos of one of the `kind`'s newcomers."""
+    albums = [ALBUMS[person][:ENROLLED] for person in NEWCOMERS[kind in HELD_OUT]]
+    paths = [photo for album in albums for photo in album]
+    rows = slice(number * ENROLLED, number * ENROLLED + photos)
+    views = faces.embed("newcomers", paths, CONDITIONS, kind)
+    own = {name: view[rows] for name, view in views.items()}
+    return trial.add(own, lambda: damaged_crops("newcomers", kind, *paths)[rows])
+
+
+def alike(faces: Faces, kind: str) -> Vectors:
+    """Strangers with that damage."""
+    return faces.embed("alike", STRANGERS[DAMAGED_STRANGERS[kind in HELD_OUT]], kind=kind)[ORIGINAL]
+
+
+def print_summary(name: str, fpirs: Floats) -> None:
+    """`fpirs` is (kinds, matchers)."""
+    figures = [[each.mean(), each.max(), np.count_nonzero(each > 3)] for each in fpirs.T]
+    print_row(f"{name}: mean / worst / over 3%, of {len(fpirs)} kinds", *figures)
+
+
+def poor_newcomers(everyone: Sequence[Faces]) -> None:
+    print("\nOne newcomer in four poor photos beside 100 subjects, 12 times.")
     print("FPIR of strangers with that damage: mean / worst; photos left out; FNIR on clean photos")
-    photos = [photo for person in NEWCOMERS for photo in ALBUMS[person][:ENROLLED]]
 
     def figures(faces: Faces, kind: str) -> list[float]:
-        views = faces.embed("newcomers", photos, CONDITIONS, kind)
-        alike = faces.embed("alike", STRANGERS[DAMAGED_STRANGERS], kind=kind)[ORIGINAL]
-
         def one(number: int) -> list[float]:
-            own = {name: np.split(view, len(NEWCOMERS))[number] for name, view in views.items()}
-            trial = Trial(faces, number, subjects).add(own).calibrated()
-            left_out = np.count_nonzero(trial.decider.vetting.unreadable >= ENROLLED * subjects)
-            missed = trial.fnir(faces.mates[NEWCOMERS[number] == MATE_OF], subjects)
-            return [trial.fpir(alike), left_out / ENROLLED, missed]
+            trial = newcomer(faces, kind, Trial(faces, number, 100), number).calibrated()
+            left_out = np.count_nonzero(trial.decider.vetting.unreadable >= ENROLLED * 100)
+            missed = trial.fnir(faces.mates[NEWCOMERS[kind in HELD_OUT][number] == MATE_OF], 100)
+            return [trial.fpir(alike(faces, kind)), left_out / ENROLLED, missed]
 
-        rates = over(range(len(NEWCOMERS)), one)
+        rates = over(range(12), one)
         return [rates[:, 0].mean(), rates[:, 0].max(), *rates[:, 1:].mean(axis=0)]
 
-    for title, kinds in (("development", DEVELOPMENT), ("held out", HELD_OUT)):
+    others = [kind for kind in HELD_OUT if kind not in HELD_OUT_WARPS]
+    parts = {"Held-out warps": HELD_OUT_WARPS, "Other held-out": others, "Development": DEVELOPMENT}
+    for name, kinds in parts.items():
+        fpirs = []
         for kind in kinds:
-            print_row(f"{kind} ({title})", *(figures(faces, kind) for faces in everyone))
+            print_row(kind, *(row := [figures(faces, kind) for faces in everyone]))
+            fpirs.append([each[0] for each in row])
+        print_summary(name, np.array(fpirs))
+
+
+def less_evidence(everyone: Sequence[Faces]) -> None:
+    print("\nThe held-out warps in other galleries, 6 times. FPIR of strangers with that warp")
+
+    def fpir(faces: Faces, kind: str, subjects: int, photos: int, newcomers: int) -> float:
+        def one(seed: int) -> list[float]:
+            trial = Trial(faces, seed, subjects, photos)
+            for number in range(seed, seed + newcomers):
+                newcomer(faces, kind, trial, number, photos)
+            return [trial.calibrated().fpir(alike(faces, kind))]
+
+        return over(range(6), one).mean()
+
+    for shape in ((100, 4, 5), (100, 2, 1), (100, 1, 1), (10, 4, 1), (4, 4, 1), (1, 4, 1)):
+        fpirs = [[fpir(faces, kind, *shape) for faces in everyone] for kind in HELD_OUT_WARPS]
+        print_summary("{} x {} and {} new".format(*shape), np.array(fpirs))
 
 
 def good_photos(everyone: Sequence[Faces]) -> None:
@@ -238,8 +312,44 @@ def good_photos(everyone: Sequence[Faces]) -> None:
         print_row(f"CFP {pose}", *(left_out(f, f.embed(pose, photos)[ORIGINAL]) for f in everyone))
 
 
+def price_of_oddness(everyone: Sequence[Faces]) -> None:
+    print("\nReal photos only. FNIR without / with edge maps")
+    with (SHARED / "lfw/gender.csv").open(encoding="utf-8") as file:
+        gender = dict(csv.reader(file))
+    group_of = np.array([gender.get(album[0].parent.name, "") for album in ALBUMS])[MATE_OF]
+
+    def fnirs(trial: Trial, *mates: Vectors | Ints | int) -> list[float]:
+        with_maps = trial.calibrated().fnir(*mates)
+        trial.views[EDGES] = np.full_like(trial.views[EDGES], np.nan)
+        return [trial.calibrated().fnir(*mates), with_maps]
+
+    def of_group(faces: Faces, seed: int, photos: int, group: str) -> list[float]:
+        trial = Trial(faces, seed, 100, photos)
+        mated = np.isin(MATE_OF, trial.people) & (group_of == group)
+        return fnirs(trial, faces.mates[mated], (MATE_OF[mated, None] == trial.people).argmax(1))
+
+    for photos, group in product((4, 1), sorted(set(group_of) - {""})):
+        rates = [
+            over(range(20), partial(of_group, f, photos=photos, group=group)) for f in everyone
+        ]
+        print_row(f"100 x {photos}, {group}", *np.mean(rates, axis=1))
+
+    albums = [sorted(folder.iterdir()) for folder in sorted((SHARED / "cfp/images").iterdir())]
+    whole = tuple(photo for album in albums[:100] if len(crops(*album)) == 10 for photo in album)
+
+    def from_cfp(faces: Faces, person: int, rows: list[int]) -> list[float]:
+        views, first = faces.embed("cfp", whole, CONDITIONS), 10 * person
+        own = {name: view[first:][rows] for name, view in views.items()}
+        return fnirs(Trial(faces, person, 100).add(own, list), views[ORIGINAL][first:][4:6], 100)
+
+    poses = {"4 frontals": [0, 1, 2, 3], "2 of each": [0, 1, 6, 7], "4 profiles": [6, 7, 8, 9]}
+    for name, rows in poses.items():
+        rates = [over(range(len(whole) // 10), partial(from_cfp, f, rows=rows)) for f in everyone]
+        print_row(f"A CFP newcomer from {name}, in frontals", *np.mean(rates, axis=1))
+
+
 def small_galleries(everyone: Sequence[Faces]) -> None:
-    print("\nSmall galleries, over 100 of each size.")
+    print("\nSmall galleries, over 50 of each size.")
     print("FPIR: mean / 90th percentile / mean on blurred strangers; FNIR; strangers undecided")
 
     def figures(faces: Faces, subjects: int, photos: int) -> list[float]:
@@ -249,7 +359,7 @@ def small_galleries(everyone: Sequence[Faces]) -> None:
             undecided = np.isnan(made.threshold).mean()
             return [made.accepted.mean(), trial.fpir(faces.blurred), trial.fnir(), undecided]
 
-        rates = over(range(1000, 1100), one)
+        rates = over(range(1000, 1050), one)
         return [rates[:, 0].mean(), np.percentile(rates[:, 0], 90), *rates[:, 1:].mean(axis=0)]
 
     for photos in (4, 2, 1):
@@ -260,8 +370,10 @@ def small_galleries(everyone: Sequence[Faces]) -> None:
 def main() -> None:
     parts = {
         "labels": wrong_labels,
-        "poor": lambda everyone: [poor_newcomers(everyone, subjects) for subjects in (100, 10)],
+        "poor": poor_newcomers,
+        "less": less_evidence,
         "good": good_photos,
+        "price": price_of_oddness,
         "small": small_galleries,
     }
     parser = argparse.ArgumentParser(description=__doc__)

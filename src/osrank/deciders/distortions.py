@@ -37,7 +37,7 @@ LISTED = 0.12  # from which a subject is reported
 WEIGHT = 1.3  # the cosine that a unit of further share adds
 LONG = 0.08  # the log of how much longer than usual a vector is by chance
 CARICATURE = 0.8  # the share that a unit beyond that counts for
-ODD, ODDEST = 0.15, 1.1  # the `oddness` from which it counts, and from which it counts no more
+ODDEST = 0.95  # more `oddness` counts no more, since a real profile is odder than any warp
 LOW = 0.09  # below the usual share, where a share is too low for oddness to count
 AMPLIFIED = 1.5  # what a unit of oddness adds, for each unit of share above that
 
@@ -84,7 +84,7 @@ class Distortions:
 
     def _beyond_usual(self, share: Floats, odd: Floats) -> Floats:
         beyond = share - self.usual
-        counted = AMPLIFIED * (np.clip(odd, ODD, ODDEST) - ODD)
+        counted = AMPLIFIED * np.minimum(odd, ODDEST)
         amplified: Floats = beyond + counted * np.maximum(beyond + LOW, 0)
         return amplified
 

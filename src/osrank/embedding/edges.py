@@ -41,6 +41,12 @@ def edge_maps(crops: Iterable[Pixels]) -> Vectors:
     return np.array(list(in_threads(edge_map, crops)), np.float32).reshape(-1, WIDTH)
 
 
+def mirrored(maps: Vectors) -> Vectors:
+    """The maps (N, WIDTH) that the crops' mirror images would have."""
+    cells = maps.reshape(-1, CELLS, CELLS, 2)[:, :, ::-1]
+    return (cells * np.array([1, -1], np.float32)).reshape(maps.shape)
+
+
 def edge_network() -> Network:
     """Gives edge maps as a matcher gives vectors, so that they are made and cached alike."""
     engine = Engine(lambda crops: crops, lambda crops: np.array(list(map(edge_map, crops))), 16)
