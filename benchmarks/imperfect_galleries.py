@@ -258,14 +258,19 @@ def print_summary(name: str, fpirs: Floats) -> None:
 
 def poor_newcomers(everyone: Sequence[Faces]) -> None:
     print("\nOne newcomer in four poor photos beside 100 subjects, 12 times.")
-    print("FPIR of strangers with that damage: mean / worst; photos left out; FNIR on clean photos")
+    print("FPIR of strangers with that damage: mean / worst; photos left out;")
+    print("FNIR on the newcomer's clean photos / on those with that damage")
 
     def figures(faces: Faces, kind: str) -> list[float]:
+        people = NEWCOMERS[kind in HELD_OUT]
+        photos, mated = [p for n in people for p in ALBUMS[n][ENROLLED:]], np.isin(MATE_OF, people)
+        mates = faces.mates[mated], faces.embed("their mates", photos, kind=kind)[ORIGINAL]
+
         def one(number: int) -> list[float]:
             trial = newcomer(faces, kind, Trial(faces, number, 100), number).calibrated()
             left_out = np.count_nonzero(trial.decider.vetting.unreadable >= ENROLLED * 100)
-            missed = trial.fnir(faces.mates[NEWCOMERS[kind in HELD_OUT][number] == MATE_OF], 100)
-            return [trial.fpir(alike(faces, kind)), left_out / ENROLLED, missed]
+            missed = [trial.fnir(each[MATE_OF[mated] == people[number]], 100) for each in mates]
+            return [trial.fpir(alike(faces, kind)), left_out / ENROLLED, *missed]
 
         rates = over(range(12), one)
         return [rates[:, 0].mean(), rates[:, 0].max(), *rates[:, 1:].mean(axis=0)]
@@ -273,11 +278,12 @@ def poor_newcomers(everyone: Sequence[Faces]) -> None:
     others = [kind for kind in HELD_OUT if kind not in HELD_OUT_WARPS]
     parts = {"Held-out warps": HELD_OUT_WARPS, "Other held-out": others, "Development": DEVELOPMENT}
     for name, kinds in parts.items():
-        fpirs = []
+        rows = []
         for kind in kinds:
-            print_row(kind, *(row := [figures(faces, kind) for faces in everyone]))
-            fpirs.append([each[0] for each in row])
-        print_summary(name, np.array(fpirs))
+            rows.append([figures(faces, kind) for faces in everyone])
+            print_row(kind, *rows[-1])
+        print_summary(name, np.array(rows)[..., 0])
+        print_row(f"{name}: mean FNIRs", *np.mean(rows, axis=0)[:, -2:])
 
 
 def less_evidence(everyone: Sequence[Faces]) -> None:

@@ -71,22 +71,29 @@ class Distortions:
     @property
     def suspicion(self) -> Floats:
         share = np.vecdot(self.along, self.along)
-        return self._beyond_usual(share + CARICATURE * self.longer, self.oddness)
+        return _amplified(share + CARICATURE * self.longer - self.usual, self.oddness)
 
-    def shared(self, probes: Vectors, signs: Vectors, subject: Ints) -> tuple[Mask, Floats]:
-        """Whether each probe and subject seem distorted alike, and what that adds to a cosine."""
+    def shared(self, probes: Vectors, signs: Vectors, subject: Ints, most: float) -> Floats:
+        """What a distortion of both a probe and a subject may add to their cosine; often 0.
+
+        Oddness takes that no higher than `most`, or the subject could never be named.
+        """
         both = np.einsum("nd,kd->nk", probes, self.directions) + self.along[subject]
         caricature = CARICATURE * np.sqrt(_longer(signs) * self.longer[subject])
         # A doubtful match has a cosine near a half, which gives the sum a squared length of 3.
-        share = np.vecdot(both, both) / 3 + caricature
-        excess = np.fmax(self._beyond_usual(share, self.oddness[subject]) - SUSPICION, 0)
-        return excess > 0, WEIGHT * excess
+        beyond = np.vecdot(both, both) / 3 + caricature - self.usual
+        plain, odd = (
+            WEIGHT * np.fmax(each - SUSPICION, 0)
+            for each in (beyond, _amplified(beyond, self.oddness[subject]))
+        )
+        added: Floats = np.maximum(plain, np.minimum(odd, most))
+        return added
 
-    def _beyond_usual(self, share: Floats, odd: Floats) -> Floats:
-        beyond = share - self.usual
-        counted = AMPLIFIED * np.minimum(odd, ODDEST)
-        amplified: Floats = beyond + counted * np.maximum(beyond + LOW, 0)
-        return amplified
+
+def _amplified(beyond: Floats, odd: Floats) -> Floats:
+    """What a share that lies so far `beyond` the usual one counts for in so `odd` a subject."""
+    more: Floats = AMPLIFIED * np.minimum(odd, ODDEST) * np.maximum(beyond + LOW, 0)
+    return beyond + more
 
 
 def _longer(signs: Vectors) -> Floats:

@@ -28,6 +28,7 @@ UNFORESEEN = 0.09  # is added to a subject's damage, since slight damage is easi
 # The least that a match with a poor subject must lie above the impostor level: as a cosine, or in
 # impostor spreads if that is less.
 FLOOR, FLOOR_SPREADS = 0.35, 4.6
+CEILING = 0.78  # the most that odd crops ask of a match, on the way from the impostor level to 1
 
 POOR_MATCH = "the likeness may come from damage in both this photo and the enrolled ones"
 UNREADABLE_SUBJECT = "the nearest subject has no photo that the matcher can read"
@@ -117,11 +118,12 @@ class Vetting:
         # A probe whose length is not known may be as poor as the subject.
         own = np.maximum(photo_damage(signs), np.isnan(signs[:, 1]) * damage)
         room = min(1, 1.2 * (1 - levels.impostor))  # less where all vectors are alike
-        distorted, shared = self.distortions.shared(vectors, signs, subject)
         floor = levels.impostor + min(FLOOR, FLOOR_SPREADS * levels.impostor_spread)
-        floors = floor + room * np.maximum(shared_damage(own, damage), shared * distorted)
+        headroom = levels.impostor + CEILING * (1 - levels.impostor) - floor
+        distortion = self.distortions.shared(vectors, signs, subject, headroom / max(room, 1e-6))
+        floors = floor + room * np.maximum(shared_damage(own, damage), distortion)
 
-        poor = np.flatnonzero((damage > POOR) | distorted)
+        poor = np.flatnonzero((damage > POOR) | (distortion > 0))
         cosines, lengths_of_means = np.full((2, len(subject)), np.nan)
         found = self.mean_cosines(searches.select(poor), subject[poor])
         cosines[poor], lengths_of_means[poor] = found
