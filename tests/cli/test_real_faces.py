@@ -11,7 +11,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from osrank.conditions import Blur
 from osrank.embedding import Embedder
+from osrank.embedding.edges import edge_maps
+from osrank.experiment.cell import Cell
+from osrank.experiment.inputs import Inputs
+from osrank.experiment.prefill import embed
+from osrank.sweep.composing import load_settings
 from tests.commands import OSRANK, in_process
 from tests.goldens import write_golden
 from tests.needs import program
@@ -56,6 +62,25 @@ def test_bad_photos_are_counted_and_the_cache_changes_nothing(
     assert (tmp_path / "warm/results.csv").read_bytes() == (
         tmp_path / "cold/results.csv"
     ).read_bytes()
+
+
+def test_a_sweep_judges_the_edges_of_the_crops_as_they_are_enrolled(
+    tmp_path, few_photos, photo_settings, empty_cache, monkeypatch
+):
+    protocol = "protocol=openset", "protocol.gallery_condition=blur", "decider=[adapted,cosine]"
+    settings = load_settings([*photo_settings, f"dataset.root={few_photos}", *protocol])
+    (inputs := Inputs()).check(settings)
+    embed([settings], inputs, 0, 1)
+    forbid_embedding(monkeypatch)
+    cell, [trial] = Cell(settings, inputs, tmp_path), inputs.trials(settings)
+    data, samples = cell.prepare(trial).data, trial.gallery_samples
+    assert 0 < len(trial.degraded) < len(samples)
+    crops = [
+        Blur().apply(crop, 0) if sample.key in trial.degraded else crop
+        for sample, crop in zip(samples, inputs.source(settings).crops(samples), strict=True)
+    ]
+    np.testing.assert_array_equal(data.gallery.edges, edge_maps(crops))
+    assert cell.given_to(settings.deciders["cosine"], data).gallery.edges is None
 
 
 def test_a_faceless_probe_is_a_miss_and_never_a_false_positive(

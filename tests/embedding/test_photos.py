@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,9 +10,10 @@ from osrank.align import Landmarks, NoAlign
 from osrank.conditions import Blur, Captured, Noise, Original, Turbulence
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import file_digest
-from osrank.core.records import count_drops
+from osrank.core.records import Dataset, count_drops
 from osrank.embedding import Embedder, embedder, locating
 from osrank.embedding.embedder import image_seed, warn_of_crop_mismatch
+from osrank.embedding.photos import open_photos
 from osrank.files.images import BytesImage, FileImage
 from tests.embedding.fakes import Thumbnails, open_fake, samples_in, write_photos
 
@@ -201,9 +203,11 @@ def test_a_captured_condition_needs_such_photos(samples):
 
 def test_the_wrong_kind_of_crop_is_warned_of_once(samples, caplog):
     warn_of_crop_mismatch.cache_clear()
-    for align in (None, Landmarks(), Landmarks()):
-        open_fake(samples, Thumbnails(crop="box"), align)
-    open_fake(samples, Thumbnails(), Landmarks())
+    dataset = Dataset("fake", [replace(samples[0], landmarks=POINTS)])
+    pairs = [("box", NoAlign()), *[("box", Landmarks())] * 2, ("template", Landmarks())]
+    for crop, align in pairs:
+        matcher = Mock(load=Mock(return_value=Thumbnails(crop=crop)))
+        assert open_photos(dataset, matcher, align, "cpu").edges
     assert len(caplog.records) == 1
     assert "align=box" in caplog.text
 

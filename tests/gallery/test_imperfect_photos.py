@@ -10,9 +10,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter, ImageOps
 
+from benchmarks.damage import damaged
 from osrank import Gallery
+from osrank.align import Yunet
 from osrank.core.hashing import digest
+from osrank.core.records import Sample
 from osrank.datasets.sources import read_source
+from osrank.embedding.embedder import find_faces
 from osrank.gallery import changes
 from tests.commands import assert_refused, in_process
 from tests.gallery.people import objects
@@ -144,6 +148,29 @@ def test_a_newcomer_whose_face_is_bent_attracts_no_strangers(thirty, cases, albu
     answers = gallery.identify(*strangers, face="central")
     assert sum(each.candidates[0].subject == "New" for each in answers if each.candidates) > 50
     assert sum(each.subject is not None for each in answers) <= 3
+
+
+@pytest.mark.parametrize(("kind", "old"), [("camera 23", False), ("camera 39", True)])
+def test_a_warp_that_follows_the_face_attracts_no_strangers_and_its_subject_is_still_named(
+    thirty, shared, albums, kind, old
+):
+    """Judged by their vectors alone, these newcomers took 12 and 31 of 100 strangers."""
+    aligner = Yunet(weights=shared / "models/face_detection_yunet_2023mar.onnx")
+
+    def filtered(photo):
+        image, [face], _ = find_faces(aligner, photo.read_bytes(), Sample("", ""), "central")
+        bent = damaged(aligner.crop(image, face), kind, None)
+        return cv2.copyMakeBorder(bent, *[40] * 4, cv2.BORDER_REPLICATE)
+
+    photos = list(map(filtered, list(albums.values())[120]))
+    done = Gallery(thirty).enrol(*photos[:4], subject="New", face="central")
+    assert [(each.kind, each.subject) for each in done.check.subjects] == [("poor_photos", "New")]
+    if old:
+        as_format_1(thirty)
+    gallery, strangers = Gallery(thirty), sorted(shared.glob("lfw/strangers/*/*"))[:100]
+    answers = gallery.identify(*map(filtered, strangers), face="central")
+    assert sum(each.subject is not None for each in answers) <= 3
+    assert [each.subject for each in gallery.identify(*photos, face="central")].count("New") >= 6
 
 
 def test_a_removal_erases_the_directions_that_were_learnt_from_crops(thirty):

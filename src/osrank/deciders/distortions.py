@@ -33,7 +33,7 @@ KINDS = len(WARPS) + 2  # with a wide-angle lens and a mask
 RANK = 32  # of the subspace
 # A vector's share is its squared length in the subspace. These two count from the usual share.
 SUSPICION = 0.03  # from which a match must be closer
-LISTED = 0.12  # from which a subject is reported
+LISTED = 0.18  # from which a subject is reported
 WEIGHT = 1.3  # the cosine that a unit of further share adds
 LONG = 0.08  # the log of how much longer than usual a vector is by chance
 CARICATURE = 0.8  # the share that a unit beyond that counts for
