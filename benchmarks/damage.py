@@ -5,6 +5,7 @@ The gallery's safeguards were developed on the `DEVELOPMENT` kinds alone.
 
 import io
 from collections.abc import Callable
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -50,6 +51,40 @@ def _drawn(draw: Callable[[ImageDraw.ImageDraw], object]) -> Damage:
 
 def _covered(colour: str, *outlines: list[tuple[int, int]]) -> Damage:
     return _drawn(lambda pen: [pen.polygon(outline, colour) for outline in outlines])
+
+
+def _stickers(number: int) -> Damage:
+    """A few opaque shapes on the eyes, brows, nose, cheeks or mouth, alike on both sides."""
+    random, shapes = np.random.default_rng([7, number]), []
+    spots = [(36, 103), (36, 103), (36, 80), (0, 140), (45, 150), (0, 163), (0, 184)]
+    for x, y in random.permutation(spots)[: random.integers(1, 4)]:
+        size, width = random.integers(7, (30, 22)), int(random.integers(2, 9))
+        fill, outline = (
+            [(0, 0, 0), (255, 255, 255), tuple(random.integers(256, size=3)), None][choice]
+            for choice in random.integers((4, 3))
+        )
+        for centre in ((112 - x, y), (112 + x, y)):
+            shapes.append(([*(centre - size), *(centre + size)], fill, outline, width))
+    return _drawn(lambda pen: [pen.ellipse(*shape) for shape in shapes])
+
+
+def _make_up(number: int) -> Damage:
+    """Soft, half-transparent colour around the eyes, on the brows, cheeks and lips."""
+    random, patches = np.random.default_rng([8, number]), []
+    for x, y in ((36, 100), (36, 80), (48, 148), (0, 184)):
+        wide, high = random.uniform((14, 5), (34, 18))
+        reach = np.hypot((abs(COLUMNS - 112) - x) / wide, (ROWS - y) / high)[..., None]
+        cover = random.uniform(0.4, 0.9) * np.exp(-(reach**4))
+        patches.append((cover, random.integers(256, size=3) * random.choice([0.2, 1])))
+    return lambda crop, _: reduce(lambda face, p: face + p[0] * (p[1] - face), patches, crop)
+
+
+def _scribble(number: int) -> Damage:
+    """A pen's strokes, alike on both sides."""
+    random = np.random.default_rng([9, number])
+    line, width = random.integers((0, 70), (65, 195), (8, 2)), int(random.integers(2, 6))
+    sides = [(line * (side, 1) + (112, 0)).ravel().tolist() for side in (1, -1)]
+    return _drawn(lambda pen: [pen.line(each, "navy", width) for each in sides])
 
 
 def _box(left: int, top: int, right: int, bottom: int) -> list[tuple[int, int]]:
@@ -221,6 +256,15 @@ DEVELOPMENT: dict[str, Damage] = {
     ),
     "hood": _covered("darkgreen", _box(0, 0, 224, 118)),
     "scarf and cap": _covered("darkred", _box(0, 0, 224, 80), _box(0, 130, 224, 224)),
+    "goggles": _drawn(lambda pen: [pen.circle((x, 103), 30, None, "black", 9) for x in (76, 148)]),
+    "cartoon eyes": _drawn(
+        lambda pen: [pen.circle((x, 103), 15, "black", "white", 9) for x in (76, 148)]
+    ),
+    "whiskers": _drawn(
+        lambda pen: [pen.line((40, 150 + y, 184, 150 - y), "black", 3) for y in (-22, 0, 22)]
+    ),
+    "eyes upturned": lambda crop, _: crop[np.r_[:82, 123:81:-1, 124:SIDE]],
+    **{f"stickers {number}": _stickers(number) for number in range(1, 17)},
     "fisheye": lambda crop, _: _zoomed(crop, 1.9 - np.hypot(ROWS - 125, COLUMNS - 112) / 130),
     "squashed": _moved(112 + 1.7 * (COLUMNS - 112), ROWS),
     "keystone": _moved(112 + (COLUMNS - 112) * (0.65 + ROWS / 300), ROWS),
@@ -289,15 +333,7 @@ HELD_OUT: dict[str, Damage] = {
     "face paint": _covered("red", _box(94, 128, 130, 156), _box(70, 174, 154, 198)),
     "false beard": _covered("black", [(36, 150), (112, 160), (188, 150), (150, 224), (74, 224)]),
     "rolling shutter": _moved(COLUMNS + (ROWS - 125) ** 2 / 250, ROWS),
-    "goggles": _drawn(lambda pen: [pen.circle((x, 103), 30, None, "black", 9) for x in (76, 148)]),
-    "cartoon eyes": _drawn(
-        lambda pen: [pen.circle((x, 103), 15, "black", "white", 9) for x in (76, 148)]
-    ),
-    "whiskers": _drawn(
-        lambda pen: [pen.line((40, 150 + y, 184, 150 - y), "black", 3) for y in (-22, 0, 22)]
-    ),
     "posterised": lambda crop, _: cv2.bilateralFilter(crop, 15, 90, 9) // 64 * 64 + 32,
-    "eyes upturned": lambda crop, _: crop[np.r_[:82, 123:81:-1, 124:SIDE]],
 }
 
 HELD_OUT_WARPS: dict[str, Damage] = {
@@ -307,4 +343,27 @@ HELD_OUT_WARPS: dict[str, Damage] = {
     **{f"face filter {number}": _face_filter(number) for number in range(1, 7)},
     **{f"curved mirror {number}": _curved_mirror(number) for number in range(1, 7)},
 }
-HELD_OUT |= HELD_OUT_WARPS
+HELD_OUT_MARKS: dict[str, Damage] = {
+    **{f"stickers {number}": _stickers(number) for number in range(31, 47)},
+    **{f"make-up {number}": _make_up(number) for number in range(1, 9)},
+    **{f"scribble {number}": _scribble(number) for number in range(1, 5)},
+    "eye patch": _drawn(
+        lambda pen: [pen.circle((76, 103), 22, "black"), pen.line((20, 130, 150, 50), "black", 4)]
+    ),
+    "spectacles": _drawn(
+        lambda pen: [
+            pen.rounded_rectangle((x, 86, x + 60, 124), 9, None, "black", 5) for x in (48, 116)
+        ]
+    ),
+    "star eyes": _drawn(
+        lambda pen: [
+            pen.regular_polygon((x, 103, 22), 3, turn, "gold")
+            for x in (76, 148)
+            for turn in (0, 60)
+        ]
+    ),
+    "pixelated eyes": lambda crop, _: np.where(
+        (abs(ROWS - 104) < 24)[..., None], _shrunk(14, Image.Resampling.NEAREST)(crop, _), crop
+    ),
+}
+HELD_OUT |= HELD_OUT_WARPS | HELD_OUT_MARKS

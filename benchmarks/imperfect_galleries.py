@@ -7,6 +7,7 @@ about an hour on two cores; with --keep the vectors are saved for the next run.
 import argparse
 import csv
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from itertools import product
 from pathlib import Path
@@ -14,7 +15,7 @@ from unittest.mock import patch
 from zlib import crc32
 
 import numpy as np
-from damage import DEVELOPMENT, HELD_OUT, HELD_OUT_WARPS, damaged
+from damage import DEVELOPMENT, HELD_OUT, HELD_OUT_MARKS, HELD_OUT_WARPS, damaged
 from lfw_open_set import ALIGN, CONDITIONS, ENROLLED, MATCHER, SECOND_MATCHER, SHARED, print_row
 
 from osrank.align import NoAlign
@@ -33,7 +34,7 @@ from osrank.deciders.image_quality import UNREADABLE, photo_damage
 from osrank.deciders.quality_gate import unrecognisable_pictures
 from osrank.deciders.vetting import distortion_sources
 from osrank.embedding import Embedder
-from osrank.embedding.edges import edge_maps
+from osrank.embedding.crop_maps import WIDTH, crop_maps
 from osrank.embedding.embedder import find_faces
 from osrank.matchers import Matcher
 from osrank.matchers.settings import Sface
@@ -60,8 +61,8 @@ SOUND = [
     and album[0].parent.name != "Recep_Tayyip_Erdogan"
 ]
 
-EDGES = "edges"
-Views = dict[str, Vectors]  # unnormalised by condition, and the edge maps
+Views = dict[str, Vectors]  # by condition: each unnormalised vector, and then its clean crop's map
+VECTOR, MAP = np.s_[:, :-WIDTH], np.s_[:, -WIDTH:]
 
 
 @cache
@@ -80,6 +81,11 @@ def crops(*photos: Path) -> list[Pixels]:
 def damaged_crops(name: str, kind: str, *photos: Path) -> list[Pixels]:
     random = generator(name, kind)
     return [damaged(crop, kind, random) if kind else crop for crop in crops(*photos)]
+
+
+@lru_cache(maxsize=4)
+def maps_of(name: str, kind: str, *photos: Path) -> Vectors:
+    return crop_maps(damaged_crops(name, kind, *photos))
 
 
 class Faces:
@@ -114,7 +120,8 @@ class Faces:
         self, name: str, photos: Sequence[Path], views: Sequence[str] = (ORIGINAL,), kind: str = ""
     ) -> Views:
         if (name, kind) not in self._embedded:
-            self._embedded[name, kind] = self._embed(name, photos, views, kind)
+            made, maps = self._embed(name, photos, views, kind), maps_of(name, kind, *photos)
+            self._embedded[name, kind] = {view: np.hstack([made[view], maps]) for view in views}
         return self._embedded[name, kind]
 
     def _embed(self, name: str, photos: Sequence[Path], views: Sequence[str], kind: str) -> Views:
@@ -127,8 +134,6 @@ class Faces:
             pixels, [conditions[v] for v in views], [0] * len(pixels)
         )
         named = dict(zip(views, made, strict=True))
-        if views == CONDITIONS:
-            named[EDGES] = edge_maps(pixels)
         if path:
             np.savez(path, **named)
         return named
@@ -163,13 +168,13 @@ class Trial:
     def calibrated(self, strangers: Vectors | None = None) -> "Trial":
         order = np.argsort(self.labels, kind="stable")
         self.names, sizes = np.unique(self.labels, return_counts=True)
-        views = {name: unit(self.views[name][order]) for name in CONDITIONS}
-        lengths = {name: lengths_of(self.views[name][order]) for name in CONDITIONS}
-        clean, edges = views.pop(ORIGINAL), self.views[EDGES][order]
-        self.gallery = Enrolled(clean, sizes, copies=views, lengths=lengths, edges=edges)
+        views = {name: unit(self.views[name][order][VECTOR]) for name in CONDITIONS}
+        lengths = {name: lengths_of(self.views[name][order][VECTOR]) for name in CONDITIONS}
+        clean, maps = views.pop(ORIGINAL), self.views[ORIGINAL][order][MAP]
+        self.gallery = Enrolled(clean, sizes, copies=views, lengths=lengths, maps=maps)
         everyone, extra = (
             np.ones(len(sizes), bool),
-            {} if strangers is None else {ORIGINAL: strangers},
+            {} if strangers is None else {ORIGINAL: strangers[VECTOR]},
         )
         distortions = self.faces.distortions
         if len(sizes) < FACES:
@@ -180,9 +185,11 @@ class Trial:
         self.decider = Decider.option("adapted").fit(training)
         return self
 
-    def ask(self, vectors: Vectors) -> Decisions:
+    def ask(self, faces: Vectors) -> Decisions:
+        vectors = faces[VECTOR]
         searches = Searches.non_mated(self.gallery, unit(vectors), lengths=lengths_of(vectors))
-        return self.decider.decide(searches)
+        probes = replace(searches.probes, maps=lambda rows: faces[MAP][rows])
+        return self.decider.decide(replace(searches, probes=probes))
 
     def fpir(self, strangers: Vectors | None = None) -> float:
         return self.ask(self.faces.strangers if strangers is None else strangers).accepted.mean()
@@ -275,8 +282,12 @@ def poor_newcomers(everyone: Sequence[Faces]) -> None:
         rates = over(range(12), one)
         return [rates[:, 0].mean(), rates[:, 0].max(), *rates[:, 1:].mean(axis=0)]
 
-    others = [kind for kind in HELD_OUT if kind not in HELD_OUT_WARPS]
-    parts = {"Held-out warps": HELD_OUT_WARPS, "Other held-out": others, "Development": DEVELOPMENT}
+    parts = {
+        "Held-out marks": HELD_OUT_MARKS,
+        "Held-out warps": HELD_OUT_WARPS,
+        "Other held-out kinds": [k for k in HELD_OUT if k not in HELD_OUT_MARKS | HELD_OUT_WARPS],
+        "Development kinds": DEVELOPMENT,
+    }
     for name, kinds in parts.items():
         rows = []
         for kind in kinds:
@@ -287,7 +298,7 @@ def poor_newcomers(everyone: Sequence[Faces]) -> None:
 
 
 def less_evidence(everyone: Sequence[Faces]) -> None:
-    print("\nThe held-out warps in other galleries, 6 times. FPIR of strangers with that warp")
+    print("\nHeld-out kinds in other galleries, 6 times. FPIR of strangers with that damage")
 
     def fpir(faces: Faces, kind: str, subjects: int, photos: int, newcomers: int) -> float:
         def one(seed: int) -> list[float]:
@@ -299,8 +310,9 @@ def less_evidence(everyone: Sequence[Faces]) -> None:
         return over(range(6), one).mean()
 
     for shape in ((100, 4, 5), (100, 2, 1), (100, 1, 1), (10, 4, 1), (4, 4, 1), (1, 4, 1)):
-        fpirs = [[fpir(faces, kind, *shape) for faces in everyone] for kind in HELD_OUT_WARPS]
-        print_summary("{} x {} and {} new".format(*shape), np.array(fpirs))
+        for name, kinds in (("marks", HELD_OUT_MARKS), ("warps", HELD_OUT_WARPS)):
+            fpirs = [[fpir(faces, kind, *shape) for faces in everyone] for kind in kinds]
+            print_summary("{} x {} and {} new, ".format(*shape) + name, np.array(fpirs))
 
 
 def good_photos(everyone: Sequence[Faces]) -> None:
@@ -308,7 +320,7 @@ def good_photos(everyone: Sequence[Faces]) -> None:
 
     def left_out(faces: Faces, vectors: Vectors) -> list[float]:
         quality = Trial(faces, 0, 100).calibrated().decider.vetting.quality
-        damage = photo_damage(quality.signs(unit(vectors), lengths_of(vectors)))
+        damage = photo_damage(quality.signs(unit(vectors[VECTOR]), lengths_of(vectors[VECTOR])))
         return [100 * np.mean(damage >= UNREADABLE)]
 
     lfw = [np.vstack([f.enrolled[ORIGINAL], f.mates, f.strangers]) for f in everyone]
@@ -319,14 +331,14 @@ def good_photos(everyone: Sequence[Faces]) -> None:
 
 
 def price_of_oddness(everyone: Sequence[Faces]) -> None:
-    print("\nReal photos only. FNIR without / with edge maps")
+    print("\nReal photos only. FNIR without / with the crops' maps")
     with (SHARED / "lfw/gender.csv").open(encoding="utf-8") as file:
         gender = dict(csv.reader(file))
     group_of = np.array([gender.get(album[0].parent.name, "") for album in ALBUMS])[MATE_OF]
 
     def fnirs(trial: Trial, *mates: Vectors | Ints | int) -> list[float]:
         with_maps = trial.calibrated().fnir(*mates)
-        trial.views[EDGES] = np.full_like(trial.views[EDGES], np.nan)
+        trial.views[ORIGINAL][MAP] = np.nan
         return [trial.calibrated().fnir(*mates), with_maps]
 
     def of_group(faces: Faces, seed: int, photos: int, group: str) -> list[float]:

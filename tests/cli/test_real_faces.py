@@ -13,7 +13,7 @@ from PIL import Image
 
 from osrank.conditions import Blur
 from osrank.embedding import Embedder
-from osrank.embedding.edges import edge_maps
+from osrank.embedding.crop_maps import crop_maps
 from osrank.experiment.cell import Cell
 from osrank.experiment.inputs import Inputs
 from osrank.experiment.prefill import embed
@@ -79,7 +79,7 @@ def test_a_sweep_judges_the_edges_of_the_crops_as_they_are_enrolled(
         Blur().apply(crop, 0) if sample.key in trial.degraded else crop
         for sample, crop in zip(samples, inputs.source(settings).crops(samples), strict=True)
     ]
-    np.testing.assert_array_equal(data.gallery.edges, edge_maps(crops))
+    np.testing.assert_array_equal(data.gallery.edges, crop_maps(crops))
     assert cell.given_to(settings.deciders["cosine"], data).gallery.edges is None
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from osrank.deciders.oddness import oddness
-from osrank.embedding.edges import WIDTH, mirrored
+from osrank.embedding.crop_maps import WIDTH, mirrored
 from osrank.search import Enrolled
 
 POSES = np.random.default_rng(0).normal(0, 0.08, (3, WIDTH))

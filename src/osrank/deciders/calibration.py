@@ -34,6 +34,7 @@ from osrank.deciders.impostors import (
     group_numbers,
     usable_images,
 )
+from osrank.deciders.oddness import Oddness
 from osrank.deciders.pooling import (
     WIDENING,
     PooledProbes,
@@ -141,13 +142,15 @@ class Calibrated(FittedDecider):
             self.gallery, faces.vectors, faces.true_subject, faces.lengths
         )
         (hits, _), likely = self._search(searches), self._likely(searches)
+        # These faces come without maps, and most strangers share nobody's mark.
+        unmarked = replace(self.vetting, oddness=Oddness.of_nobody(len(self.groups)))
         self.trials = _Trials(
             score=hits.score,
             condition=faces.condition,
             likely=likely,
             group=np.where(faces.true_subject == NOBODY, NO_GROUP, self.groups[faces.true_subject]),
             method=self._methods(self.gallery, hits.subject),
-            refused=self.vetting.objections(searches, hits.subject, likely > 0) > 0,
+            refused=unmarked.objections(searches, hits.subject, likely > 0) > 0,
             faces=np.bincount(faces.condition, minlength=len(conditions)),
         )
         views = [faces.vectors[faces.condition == each] for each in range(len(conditions))]

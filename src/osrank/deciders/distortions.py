@@ -7,7 +7,7 @@ it together, the less their likeness proves. A bent face is often also a caricat
 longer than usual.
 
 Some real faces lie in that subspace too, so it cannot ask much of a match by itself. It counts for
-more where the subject's crops look odd as well.
+more where the edges of the subject's crops look bent as well.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,6 @@ from osrank.conditions import SIDE, full_size
 from osrank.core.arrays import Floats, Ints, Mask, Pixels, Vectors, unit
 from osrank.core.hashing import generator
 from osrank.deciders.image_quality import usual_level
-from osrank.deciders.oddness import oddness
 from osrank.search import Enrolled
 from osrank.search.blocks import one_blas_thread
 
@@ -37,7 +36,7 @@ LISTED = 0.18  # from which a subject is reported
 WEIGHT = 1.3  # the cosine that a unit of further share adds
 LONG = 0.08  # the log of how much longer than usual a vector is by chance
 CARICATURE = 0.8  # the share that a unit beyond that counts for
-ODDEST = 0.95  # more `oddness` counts no more, since a real profile is odder than any warp
+ODDEST = 0.95  # odder edges count no more, since a real profile's are as odd as a warp's
 LOW = 0.09  # below the usual share, where a share is too low for oddness to count
 AMPLIFIED = 1.5  # what a unit of oddness adds, for each unit of share above that
 
@@ -53,7 +52,6 @@ class Distortions:
     along: Vectors  # (subjects, K): each prototype's product with each direction
     usual: Floats  # a scalar: the usual prototype's share
     longer: Floats  # (subjects,): the log of how much too long their vectors are, or 0
-    oddness: Floats  # (subjects,)
 
     @classmethod
     def of(
@@ -66,17 +64,19 @@ class Distortions:
             longer = _longer(gallery.subject_means(signs))
         along = np.einsum("sd,kd->sk", gallery.prototypes, directions)
         usual = usual_level(np.vecdot(along, along)[subjects])
-        return cls(directions, along, np.array(usual), longer, oddness(gallery, subjects))
+        return cls(directions, along, np.array(usual), longer)
 
-    @property
-    def suspicion(self) -> Floats:
+    def suspicion(self, bent: Floats) -> Floats:
+        """Of each subject, given how `bent` their edges look."""
         share = np.vecdot(self.along, self.along)
-        return _amplified(share + CARICATURE * self.longer - self.usual, self.oddness)
+        return _amplified(share + CARICATURE * self.longer - self.usual, bent)
 
-    def shared(self, probes: Vectors, signs: Vectors, subject: Ints, most: float) -> Floats:
+    def shared(
+        self, probes: Vectors, signs: Vectors, subject: Ints, bent: Floats, most: float
+    ) -> Floats:
         """What a distortion of both a probe and a subject may add to their cosine; often 0.
 
-        Oddness takes that no higher than `most`, or the subject could never be named.
+        Looking `bent` takes that no higher than `most`, or the subject could never be named.
         """
         both = np.einsum("nd,kd->nk", probes, self.directions) + self.along[subject]
         caricature = CARICATURE * np.sqrt(_longer(signs) * self.longer[subject])
@@ -84,15 +84,15 @@ class Distortions:
         beyond = np.vecdot(both, both) / 3 + caricature - self.usual
         plain, odd = (
             WEIGHT * np.fmax(each - SUSPICION, 0)
-            for each in (beyond, _amplified(beyond, self.oddness[subject]))
+            for each in (beyond, _amplified(beyond, bent[subject]))
         )
         added: Floats = np.maximum(plain, np.minimum(odd, most))
         return added
 
 
-def _amplified(beyond: Floats, odd: Floats) -> Floats:
-    """What a share that lies so far `beyond` the usual one counts for in so `odd` a subject."""
-    more: Floats = AMPLIFIED * np.minimum(odd, ODDEST) * np.maximum(beyond + LOW, 0)
+def _amplified(beyond: Floats, bent: Floats) -> Floats:
+    """What a share that lies so far `beyond` the usual one counts for in so `bent` a subject."""
+    more: Floats = AMPLIFIED * np.minimum(bent, ODDEST) * np.maximum(beyond + LOW, 0)
     return beyond + more
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from osrank.core.arrays import Floats, Ints, Mask, Vectors, unit
 from osrank.core.records import ORIGINAL
 from osrank.deciders.contract import FitData, State, prefixed, substate
-from osrank.deciders.distortions import FACES, Distortions
+from osrank.deciders.distortions import FACES, LISTED, Distortions
 from osrank.deciders.image_quality import (
     POOR,
     UNREADABLE,
@@ -19,6 +19,7 @@ from osrank.deciders.image_quality import (
 )
 from osrank.deciders.impostors import faces_wanted, occurrence, sample_subjects
 from osrank.deciders.label_audit import APART, LabelAudit, find_enrolled
+from osrank.deciders.oddness import Oddness
 from osrank.deciders.pooling import PooledProbes
 from osrank.deciders.similarity_levels import SimilarityLevels
 from osrank.search import NOBODY, Searches
@@ -29,6 +30,7 @@ UNFORESEEN = 0.09  # is added to a subject's damage, since slight damage is easi
 # impostor spreads if that is less.
 FLOOR, FLOOR_SPREADS = 0.35, 4.6
 CEILING = 0.78  # the most that odd crops ask of a match, on the way from the impostor level to 1
+MARK = 0.9  # a shared mark asks this much of what that adds
 
 POOR_MATCH = "the likeness may come from damage in both this photo and the enrolled ones"
 UNREADABLE_SUBJECT = "the nearest subject has no photo that the matcher can read"
@@ -44,6 +46,7 @@ class Vetting:
     levels: SimilarityLevels
     quality: ImageQuality
     distortions: Distortions
+    oddness: Oddness
     labels: LabelAudit
     unreadable: Ints  # images
     damage: Floats  # of each subject's trusted images; infinite if none can be read
@@ -72,12 +75,18 @@ class Vetting:
         found = find_enrolled(trusted, strangers, levels, data.fpir)
         labels = replace(labels, misfiled=kept[labels.misfiled])
         distortions = Distortions.of(trusted, subjects, trusted_signs, data.distortions)
-        return cls(levels, quality, distortions, labels, unreadable, damage, checked, found)
+        odd = Oddness.of(trusted, subjects)
+        return cls(levels, quality, distortions, odd, labels, unreadable, damage, checked, found)
 
     @property
     def set_aside(self) -> Ints:
         """Images that shape no prototype. A subject with no others keeps them, and is not named."""
         return np.union1d(self.unreadable, self.labels.misfiled)
+
+    @property
+    def poor(self) -> Mask:
+        """The subjects who should be enrolled from better photos."""
+        return (self.damage > POOR) | (self.distortions.suspicion(self.oddness.bent) > LISTED)
 
     def applied(self, data: FitData) -> FitData:
         """With trusted images only, and nobody to calibrate on who may not be a stranger."""
@@ -119,8 +128,11 @@ class Vetting:
         own = np.maximum(photo_damage(signs), np.isnan(signs[:, 1]) * damage)
         room = min(1, 1.2 * (1 - levels.impostor))  # less where all vectors are alike
         floor = levels.impostor + min(FLOOR, FLOOR_SPREADS * levels.impostor_spread)
-        headroom = levels.impostor + CEILING * (1 - levels.impostor) - floor
-        distortion = self.distortions.shared(vectors, signs, subject, headroom / max(room, 1e-6))
+        most = (levels.impostor + CEILING * (1 - levels.impostor) - floor) / max(room, 1e-6)
+        distortion = np.maximum(
+            self.distortions.shared(vectors, signs, subject, self.oddness.bent, most),
+            MARK * most * self.oddness.shared_marks(searches, subject),
+        )
         floors = floor + room * np.maximum(shared_damage(own, damage), distortion)
 
         poor = np.flatnonzero((damage > POOR) | (distortion > 0))
@@ -163,6 +175,7 @@ class Vetting:
             SimilarityLevels(**levels),
             ImageQuality(**substate("quality", state)),
             Distortions(**substate("distortions", state)),
+            Oddness(**substate("oddness", state)),
             LabelAudit(**substate("labels", state)),
             **{name: value for name, value in state.items() if "." not in name},
         )

@@ -16,7 +16,7 @@ from osrank.core.records import ORIGINAL, Dataset, Drop, Sample
 from osrank.core.terminal import progress
 from osrank.datasets.pairs import Pairs
 from osrank.embedding.cache import CacheFile, Request, Task, get_or_compute
-from osrank.embedding.edges import edge_network
+from osrank.embedding.crop_maps import map_network
 from osrank.embedding.embedder import Embedder, image_seed, warn_of_crop_mismatch
 from osrank.embedding.locating import Located, Locator, cache_key
 from osrank.embedding.redetection import require_detector
@@ -53,9 +53,9 @@ class CachedPhotos(VectorSource):
         self.matcher, self._locator = embedder.network.info, locator or Locator(embedder.aligner)
 
     @cached_property
-    def edges(self) -> "CachedPhotos":
-        """The same photos, whose vectors are their edge maps."""
-        embedder = Embedder(self._embedder.aligner, edge_network())
+    def maps(self) -> "CachedPhotos":
+        """The same photos, whose vectors are their crops' maps."""
+        embedder = Embedder(self._embedder.aligner, map_network())
         return CachedPhotos(self._dataset, embedder, self._locator)
 
     @property

@@ -12,7 +12,7 @@ import numpy as np
 import yaml
 
 from osrank.conditions import Original
-from osrank.core.arrays import Mask
+from osrank.core.arrays import Ints, Mask, Vectors
 from osrank.core.errors import OsrankError
 from osrank.core.hardware import resolve_device
 from osrank.core.options import flattened
@@ -32,7 +32,7 @@ from osrank.metrics.rates import INVESTIGATION_RANKS
 from osrank.protocols import Trial
 from osrank.results import store
 from osrank.results.records import CellResult, DeciderTraits, Traits
-from osrank.search import BlindSearches, Searches
+from osrank.search import BlindSearches, Enrolled, Searches
 from osrank.search.lists import ListedProbes
 from osrank.training.datamodules import EmbeddingDataModule
 from osrank.training.settings import Distil, Tuning, subjects_to_tune_on
@@ -102,17 +102,14 @@ class Cell:
         """Embed a trial, and gather what its deciders may fit on."""
         settings, (matcher, seen) = self.settings, self._tuned(trial)
         source = self._source(settings, matcher)
-        searches = self._searches(settings, source, trial)
+        searches = self._with_maps(self._searches(settings, source, trial), trial)
         subjects, training, labelled = trial.fitted_subjects(settings.protocol.labelled), None, None
         if settings.protocol.labelled:
             training, labelled = self._training(trial, searches, subjects, matcher)
         unrecognisable, distortions = self.inputs.references(settings, source, trial)
-        distilled, edges = source.matcher.distilled, None
-        if maps := self.inputs.edges(settings, trial):
-            damage = settings.degradation, trial.degraded
-            (edges,) = maps.enrolled(trial.gallery_samples, [Original()], settings.seed, *damage)
+        distilled = source.matcher.distilled
         data = FitData(
-            replace(searches.gallery, edges=edges),
+            searches.gallery,
             subjects,
             ~seen | distilled,
             settings.protocol.fpir,
@@ -129,7 +126,7 @@ class Cell:
         """What is there for the sake of one decider must not sway the others."""
         if self.settings.checks_quality(decider):
             return data
-        gallery = replace(data.gallery, copies={}, edges=None)
+        gallery = replace(data.gallery, copies={}, maps=None)
         return replace(data, gallery=gallery, unrecognisable=None, distortions=None)
 
     def _evaluate(self, trial: Trial) -> Evaluation:
@@ -226,6 +223,23 @@ class Cell:
         sizes = [len(probe.samples) for probe in trial.probes]
         pooled = pooling.probes(gallery, data.embedded, sizes, data.probes.true_subject)
         return replace(data.searches, probes=pooled)
+
+    def _with_maps(self, searches: Searches, trial: Trial) -> Searches:
+        """With the gallery's crop maps, and the means to make a probe's, where they are wanted."""
+        settings = self.settings
+        if not (source := self.inputs.maps(settings, trial)):
+            return searches
+        damage = settings.degradation, trial.degraded
+        (enrolled,) = source.enrolled(trial.gallery_samples, [Original()], settings.seed, *damage)
+
+        def of_probes(rows: Ints) -> Vectors:
+            sets = [trial.probes[row].samples for row in rows]
+            samples = [sample for frames in sets for sample in frames]
+            (maps,) = source.vectors(samples, [settings.condition], settings.seed)
+            return Enrolled(maps, np.array(list(map(len, sets)))).subject_means(maps)
+
+        gallery = replace(searches.gallery, maps=enrolled)
+        return replace(searches, probes=replace(searches.probes, gallery=gallery, maps=of_probes))
 
     def _training(
         self, trial: Trial, searches: Searches, subjects: Mask, matcher: Matcher

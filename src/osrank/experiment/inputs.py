@@ -213,11 +213,11 @@ class Inputs:
         pictures = distorted_pictures(list(source.crops([by_content[key] for key in chosen])))
         return self.unrecognisable(source), distortion_directions(source.embed_clean(pictures))
 
-    def edges(self, settings: RunSettings, trial: Trial) -> CachedPhotos | None:
-        """The source of the gallery's edge maps, where they are wanted."""
+    def maps(self, settings: RunSettings, trial: Trial) -> CachedPhotos | None:
+        """The source of the crops' maps, where they are wanted."""
         source = self.source(settings)
         wanted = self._checks_quality(settings) and not trial.pooled
-        return source.edges if wanted and isinstance(source, CachedPhotos) else None
+        return source.maps if wanted and isinstance(source, CachedPhotos) else None
 
     @staticmethod
     def unrecognisable(source: VectorSource) -> Vectors | None:

@@ -26,7 +26,7 @@ def embed(cells: Sequence[RunSettings], inputs: Inputs, shard: int, shards: int)
         photos, conditions = photos_of(cell, inputs), [Original(), *inputs.copies(cell).values()]
         for trial in inputs.split(cell).trials:
             degraded = [sample for sample in trial.gallery_samples if sample.key in trial.degraded]
-            for source, views in ((photos, conditions), (inputs.edges(cell, trial), [Original()])):
+            for source, views in ((photos, conditions), (inputs.maps(cell, trial), [Original()])):
                 if source:
                     source.prefill(trial.gallery_samples, views, cell.seed, shard, shards)
                 if source and cell.degradation:

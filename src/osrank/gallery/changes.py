@@ -30,7 +30,7 @@ from osrank.gallery.segments import (
     without,
 )
 from osrank.gallery.session import GallerySession
-from osrank.gallery.store import TUNED, Blob, GalleryManifest, Segment
+from osrank.gallery.store import MAPS, TUNED, Blob, GalleryManifest, Segment
 
 UNREADABLE = "too damaged for the matcher to tell whose face it is"
 
@@ -173,7 +173,7 @@ def embedded_again(session: GallerySession, tuning: Embedder | None = None) -> l
             crops = list(in_threads(decode_image, read_crops(store, segment)))
             columns = session.columns(crops, read_records(store, segment), tuning)
             written = {name: store.write(vector_bytes(values)) for name, values in columns.items()}
-            kept = segment.vectors if tuning else {}
+            kept = {name: blob for name, blob in segment.vectors.items() if tuning or name == MAPS}
             segments.append(segment.with_vectors(kept | written))
             bar.update(segment.count)
     return segments

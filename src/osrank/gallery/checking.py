@@ -12,8 +12,6 @@ from osrank.core.hashing import generator
 from osrank.core.records import ORIGINAL
 from osrank.deciders import Calibrated
 from osrank.deciders.calibration import lowest_rate
-from osrank.deciders.distortions import LISTED
-from osrank.deciders.image_quality import POOR
 from osrank.deciders.label_audit import people_in
 from osrank.deciders.similarity_levels import SimilarityLevels
 from osrank.deciders.vetting import Vetting
@@ -80,7 +78,8 @@ def _recognise_own(session: GallerySession, decider: Calibrated) -> tuple[int, f
         return 0, None
     images = np.sort(tested[trusted[tested]])
     vectors, lengths = gallery.vectors[images], gallery.lengths[ORIGINAL][images]
-    probes = Probes(gallery, vectors, gallery.subject_of[images], images, lengths)
+    maps = None if gallery.maps is None else gallery.maps[images].__getitem__
+    probes = Probes(gallery, vectors, gallery.subject_of[images], images, lengths, maps)
     return len(tested), round(int(named_rightly(decider, probes).sum()) / len(tested), 4)
 
 
@@ -129,8 +128,7 @@ def _subjects(snapshot: Snapshot, vetting: Vetting) -> Iterator[SuspectSubject]:
         ids = np.array([record.digest for record in snapshot.records[images]])
         people = (tuple(ids[person == each].tolist()) for each, _ in Counter(person).most_common())
         yield SuspectSubject("several_people", names[subject], people=tuple(people))
-    poor = (vetting.damage > POOR) | (vetting.distortions.suspicion > LISTED)
-    for subject in np.flatnonzero(poor).tolist():
+    for subject in np.flatnonzero(vetting.poor).tolist():
         readable = np.isfinite(vetting.damage[subject])
         yield SuspectSubject("poor_photos" if readable else "no_readable_photo", names[subject])
 

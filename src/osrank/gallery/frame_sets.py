@@ -59,11 +59,11 @@ class FrameSet:
 
     def embedded(
         self, embedder: Embedder, face: FacePolicy, done: Callable[[int], object]
-    ) -> tuple[list[Frame], Vectors]:
-        """Every frame, and a vector for each that is not set aside."""
+    ) -> tuple[list[Frame], Vectors, list[Pixels]]:
+        """Every frame, and a vector and a crop for each that is not set aside."""
         seen = list(in_threads(partial(_crop_face, embedder, face), self._stills(done)))
         crops = [crop for _, crop in seen if crop is not None]
-        return [frame for frame, _ in seen], embedder.embed_clean(crops)
+        return [frame for frame, _ in seen], embedder.embed_clean(crops), crops
 
     @cached_property
     def _numbers(self) -> list[Sequence[int]]:

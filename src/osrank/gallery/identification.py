@@ -20,6 +20,7 @@ from osrank.core.terminal import progress
 from osrank.deciders import Calibrated, Decisions, PooledProbes, Pooling
 from osrank.deciders.contract import Grounds
 from osrank.embedding import Embedder, FacePolicy
+from osrank.embedding.crop_maps import crop_maps, maps_on_call
 from osrank.embedding.embedder import NoFaceError
 from osrank.files.discovery import BROKEN_LINK, UNREADABLE_FOLDER
 from osrank.files.frames import has_several_frames
@@ -73,17 +74,19 @@ class Search:
         answers, photos = [], self.session.manifest.recipe.align
         with progress("Identifying", sum(len(each.samples) for each in sets), "photo") as bar:
             for each in sets:
-                frames, embedded = (
+                frames, embedded, crops = (
                     each.embedded(self._embedder(each.samples), face, bar.update)
                     if photos
-                    else each.saved()
+                    else (*each.saved(), [])
                 )
                 frames += [Frame(d.name, 0, "unreadable", d.reason) for d in _unread(each.datasets)]
-                answers.append(self._of_frames(each.name, frames, embedded))
+                answers.append(self._of_frames(each.name, frames, embedded, crops))
         return answers
 
-    def _of_frames(self, name: str, frames: list[Frame], embedded: Vectors) -> Identification:
-        """`embedded` has a vector for each frame that is not yet set aside."""
+    def _of_frames(
+        self, name: str, frames: list[Frame], embedded: Vectors, crops: list[Pixels]
+    ) -> Identification:
+        """`embedded` and any `crops` are of the frames that are not yet set aside."""
         asked = Identification(name, "undecided", frames=tuple(frames))
         if not len(embedded):
             nearest = min(frames, key=lambda frame: list(UNUSABLE).index(frame.set_aside))
@@ -94,6 +97,8 @@ class Search:
         vetting = session.vetting if isinstance(self.decider, str) else self.decider.vetting
         pooling = Pooling(vetting.levels, vetting.quality, bool(session.manifest.recipe.align))
         probes = pooling.probes(session.snapshot.enrolled, embedded, [len(embedded)])
+        if crops:
+            probes = replace(probes, maps=lambda _: crop_maps(crops).mean(axis=0, keepdims=True))
         rows = count()
         frames = [f if f.set_aside else _weighed(f, probes, next(rows)) for f in frames]
         best = max(frames, key=lambda frame: frame.weight)
@@ -119,7 +124,7 @@ class Search:
                 seen = list(in_threads(partial(_crop_faces, embedder, face, longest), some))
                 asked = [each for found, crops in seen if crops for each in found]
                 crops = [crop for _, crops in seen for crop in crops]
-                answers = iter(self._answer(asked, embedder.embed_clean(crops)))
+                answers = iter(self._answer(asked, embedder.embed_clean(crops), crops))
                 for found, crops in seen:
                     yield from _with_conflicts([next(answers) for _ in crops]) if crops else found
                 bar.update(len(some))
@@ -132,11 +137,14 @@ class Search:
             )
         return embedder
 
-    def _answer(self, asked: list[Identification], embedded: Vectors) -> list[Identification]:
+    def _answer(
+        self, asked: list[Identification], embedded: Vectors, crops: Sequence[Pixels] = ()
+    ) -> list[Identification]:
         if not asked or not self.session.snapshot.subjects:
             return self._undecided(asked)
         gallery, nobody = self.session.snapshot.enrolled, np.full(len(asked), NOBODY)
-        probes = Probes(gallery, unit(embedded), nobody, lengths=lengths_of(embedded))
+        maps = maps_on_call(crops) if crops else None
+        probes = Probes(gallery, unit(embedded), nobody, lengths=lengths_of(embedded), maps=maps)
         return self._searched(asked, probes)
 
     def _undecided(self, asked: list[Identification]) -> list[Identification]:

@@ -19,11 +19,12 @@ from osrank.core.records import ORIGINAL, Dataset, Drop, Sample, count_drops
 from osrank.core.terminal import progress
 from osrank.datasets.sources import read_probes, read_source
 from osrank.embedding import Embedder, FacePolicy
+from osrank.embedding.crop_maps import crop_maps
 from osrank.files.frames import has_several_frames
 from osrank.files.images import BytesImage, encode_png
 from osrank.files.names import as_key
 from osrank.gallery.segments import MAX_BYTES, STRANGER, Batch, Record, as_columns
-from osrank.gallery.store import EmbedderSpec
+from osrank.gallery.store import MAPS, EmbedderSpec
 
 log = logging.getLogger(__name__)
 
@@ -246,7 +247,7 @@ def _batch(records: list[Record], crops: list[Pixels] | None, vectors: dict[str,
         return Batch(records, [b""] * len(records), vectors)
     kept = list(in_threads(encode_png, crops))
     sized = [record._replace(crop_size=len(png)) for record, png in zip(records, kept, strict=True)]
-    return Batch(sized, kept, vectors)
+    return Batch(sized, kept, vectors | {MAPS: crop_maps(crops)})
 
 
 def is_tiny(face: Face) -> bool:

@@ -11,11 +11,11 @@ import numpy as np
 from osrank.core.arrays import Pixels, Vectors, lengths_of
 from osrank.core.hardware import in_threads
 from osrank.embedding import Embedder
-from osrank.embedding.edges import WIDTH, edge_maps
+from osrank.embedding.crop_maps import WIDTH, crop_maps
 from osrank.files.images import decode_image
 from osrank.gallery.derived import keep_derived, load_derived
 from osrank.gallery.segments import Snapshot, read_crops, read_records, read_vectors, vector_bytes
-from osrank.gallery.store import EDGES, LENGTHS, Segment
+from osrank.gallery.store import LENGTHS, MAPS, Segment
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +36,9 @@ def measured_lengths(snapshot: Snapshot, embedder: Callable[[], Embedder]) -> Ve
     return _completed(snapshot, "lengths", stored_lengths(snapshot), measure, MOST_MEASURED)
 
 
-def measured_edges(snapshot: Snapshot) -> Vectors:
-    edges = _stored(snapshot, EDGES, WIDTH)
-    return _completed(snapshot, "edges", edges, edge_maps, len(edges))
+def measured_maps(snapshot: Snapshot) -> Vectors:
+    maps = _stored(snapshot, MAPS, WIDTH)
+    return _completed(snapshot, "maps", maps, crop_maps, len(maps))
 
 
 def with_measures(snapshot: Snapshot, columns: Mapping[str, Vectors]) -> list[Segment]:
@@ -69,7 +69,7 @@ def _completed(
             has_crop = [record.crop_size > 0 for record in read_records(snapshot.store, segment)]
             rows = np.flatnonzero(np.isnan(own[:, 0]) & has_crop)[: spare - measured]
             if len(rows):
-                log.info("Measuring the %s of %d stored faces", name, len(rows))
+                log.info("Measuring %d stored crops for their %s", len(rows), name)
                 pngs = read_crops(snapshot.store, segment)
                 found = measure(list(in_threads(decode_image, [pngs[row] for row in rows])))
                 own[rows, : found.shape[1]], measured = found, measured + len(rows)

@@ -37,7 +37,7 @@ class Batch:
 
     records: list[Record]
     crops: list[bytes]
-    vectors: dict[str, Vectors]  # by column: unit vectors, their former lengths, or edge maps
+    vectors: dict[str, Vectors]  # by column: unit vectors, their former lengths, or the crops' maps
 
     def take(self, rows: Sequence[int]) -> "Batch":
         return Batch(

@@ -21,7 +21,6 @@ from osrank.deciders import Calibrated, Circumstances, Decider, FitData, Scorer,
 from osrank.deciders.decider import copies_to_enrol
 from osrank.deciders.vetting import Vetting
 from osrank.embedding import Embedder, FacePolicy
-from osrank.embedding.edges import edge_maps
 from osrank.embedding.embedder import image_seed
 from osrank.gallery.derived import (
     UNRECOGNISABLE,
@@ -31,12 +30,12 @@ from osrank.gallery.derived import (
     stored_reference,
 )
 from osrank.gallery.intake import Arrival, Intake, log_drops, vector_batches
-from osrank.gallery.measures import measured_edges, measured_lengths, stored_lengths
+from osrank.gallery.measures import measured_lengths, measured_maps, stored_lengths
 from osrank.gallery.models import Models, RequestedModels, open_models
 from osrank.gallery.segments import Batch, Record, Snapshot, as_columns
 from osrank.gallery.store import (
-    EDGES,
     LENGTHS,
+    MAPS,
     TUNED,
     DamagedError,
     EmbedderSpec,
@@ -144,7 +143,7 @@ class GallerySession:
             if embedder:
                 views = embedder.embed(crops, conditions, seeds)
                 columns |= as_columns(dict(zip(saved, views, strict=True)), prefix)
-        return columns if only else columns | {EDGES: edge_maps(crops)}
+        return columns
 
     @cached_property
     def references(self) -> References:
@@ -162,19 +161,20 @@ class GallerySession:
 
     @cached_property
     def measures(self) -> dict[str, Vectors]:
-        """The lengths and any edge maps, by column and in the order of the segments."""
+        """The lengths and any crops' maps, by column and in the order of the segments."""
         lengths = measured_lengths(self.snapshot, lambda: self.embedder)
-        edges = {EDGES: measured_edges(self.snapshot)} if self.manifest.recipe.align else {}
-        return {self.manifest.column(LENGTHS): lengths} | edges
+        has_crops = any(segment.crops.size for segment in self.manifest.segments)
+        maps = {MAPS: measured_maps(self.snapshot)} if has_crops else {}
+        return {self.manifest.column(LENGTHS): lengths} | maps
 
     @cached_property
     def data(self) -> FitData:
         """All that a decider fits on."""
         measures, manifest = self.measures, self.manifest
         data = self._data(measures[manifest.column(LENGTHS)], self.references)
-        if EDGES in measures:
-            _, edges = self.snapshot.arranged(measures[EDGES])
-            data = replace(data, gallery=replace(data.gallery, edges=edges))
+        if MAPS in measures:
+            _, maps = self.snapshot.arranged(measures[MAPS])
+            data = replace(data, gallery=replace(data.gallery, maps=maps))
         is_tuned = manifest.tuning or manifest.recipe.matcher.get("tuned")
         if is_tuned and self.embedder.network.info.distilled:
             return replace(data, unseen=data.subjects, distilled_on=~data.unseen)

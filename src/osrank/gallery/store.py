@@ -26,7 +26,7 @@ from osrank.files.atomic import write_atomically
 FORMAT = 2  # format 1 lacks the lengths and the references, and opens as it is
 TUNED = "tuned/"  # starts the names of the vector columns that the tuned matcher made
 LENGTHS = "lengths"  # the column of the vectors' lengths before they were normalised
-EDGES = "crop/edges"  # the column of the crops' edge maps, which older segments lack
+MAPS = "crop/maps"  # the column of each crop's `crop_map`, which a segment may lack
 
 log = logging.getLogger(__name__)
 

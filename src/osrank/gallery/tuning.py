@@ -18,6 +18,7 @@ from osrank.deciders.calibration import check_copies
 from osrank.deciders.decider import copy_conditions
 from osrank.deciders.impostors import IMAGES_PER_SUBJECT
 from osrank.deciders.label_audit import find_enrolled
+from osrank.embedding.crop_maps import maps_on_call
 from osrank.embedding.other_people import other_faces
 from osrank.files.images import decode_image
 from osrank.gallery.answers import TuningTest
@@ -182,7 +183,10 @@ def _test(
             gallery.subject_of[images[rounds]],
             images[rounds] if several.any() else None,
         )
-        probes = Probes(session.data.gallery, unit(embedded), own, left_out, lengths_of(embedded))
+        vectors, lengths = unit(embedded), lengths_of(embedded)
+        probes = Probes(
+            session.data.gallery, vectors, own, left_out, lengths, maps_on_call(damaged)
+        )
         return named_rightly(decider, probes)
 
     without, with_student = named(before), named(after)

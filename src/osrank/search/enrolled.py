@@ -33,7 +33,7 @@ class Enrolled:
     # Of the vectors before they were normalised, by condition. They may be absent or NaN.
     lengths: Mapping[str, Vectors] = field(default_factory=dict)
     names: Sequence[str] = ()  # of the subjects, where known
-    edges: Vectors | None = None  # the `edge_map` of each image's crop, or a row of NaN
+    maps: Vectors | None = None  # each image's `crop_map`, or a row of NaN
 
     @classmethod
     def of(cls, vectors: npt.ArrayLike, subjects: Sequence[object]) -> "Enrolled":
@@ -91,7 +91,7 @@ class Enrolled:
             sizes=np.bincount(self.subject_of[kept]),
             copies=LazyCopies(list(copies), lambda name: copies[name][kept]),
             lengths={name: each[kept] for name, each in self.lengths.items()},
-            edges=None if self.edges is None else self.edges[kept],
+            maps=None if self.maps is None else self.maps[kept],
         )
 
     def means_without(self, subjects: Ints, unwanted: Mask) -> Vectors:

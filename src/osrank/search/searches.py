@@ -24,6 +24,7 @@ class Probes:
     true_subject: Ints  # each probe's subject in the gallery, or NOBODY
     left_out: Ints | None = None  # for probes that are gallery images: which ones
     lengths: Vectors | None = None  # of the vectors before they were normalised
+    maps: Callable[[Ints], Vectors] | None = None  # makes some probes' `crop_map`, if it is needed
     _neighbours: dict[int, Neighbours] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

@@ -6,7 +6,7 @@ import pytest
 
 from osrank.conditions import Blur, Original
 from osrank.embedding import edges
-from osrank.embedding.edges import CELLS, edge_map, edge_maps, mirrored
+from osrank.embedding.crop_maps import CELLS, crop_maps, edge_map, mirrored
 from osrank.files.images import decode_image
 from tests.embedding.fakes import Thumbnails, open_fake, write_photos
 from tests.fixtures.drawn import picture, smoothed
@@ -33,13 +33,13 @@ def test_a_blank_has_no_edges():
 
 def test_dim_light_changes_a_map_far_less_than_another_picture_does():
     one, other = (smoothed(name, 3) for name in ("Ada", "Cyd"))
-    clean, dim, unlike = edge_maps([one, one // 3, other])
+    clean, dim, unlike = crop_maps([one, one // 3, other])
     assert np.linalg.norm(dim - clean) < 0.2 * np.linalg.norm(unlike - clean)
 
 
 def test_a_mirrored_map_is_that_of_the_mirror_image():
     crop = cv2.warpAffine(picture("Ada", 0), cv2.getRotationMatrix2D((50, 60), 20, 1.3), (112, 112))
-    maps = edge_maps([crop, crop[:, ::-1].copy()])
+    maps = crop_maps([crop, crop[:, ::-1].copy()])
     assert np.abs(maps[0] - maps[1]).max() > 0.5
     np.testing.assert_allclose(mirrored(maps[:1]), maps[1:], atol=1e-4)
 
@@ -53,7 +53,7 @@ def test_a_sweep_maps_each_photo_once_for_all_matchers(tmp_path, empty_cache, mo
     samples = write_photos(tmp_path / "photos", 5)
     crops = [decode_image(sample.image.read()) for sample in samples]
     first = open_fake(samples).edges.vectors(samples, [Original(), Blur()], 0)
-    np.testing.assert_array_equal(first[0], edge_maps(crops))
+    np.testing.assert_array_equal(first[0], crop_maps(crops))
     assert np.abs(first[0] - first[1]).max() > 0.05
     monkeypatch.setattr(edges, "edge_map", None)
     again = open_fake(samples, Thumbnails(fingerprint="other")).edges
