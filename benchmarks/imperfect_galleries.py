@@ -14,11 +14,12 @@ from pathlib import Path
 from unittest.mock import patch
 from zlib import crc32
 
+import cv2
 import numpy as np
 from damage import DEVELOPMENT, HELD_OUT, HELD_OUT_MARKS, HELD_OUT_WARPS, damaged
 from lfw_open_set import ALIGN, CONDITIONS, ENROLLED, MATCHER, SECOND_MATCHER, SHARED, print_row
 
-from osrank.align import NoAlign
+from osrank.align import NoAlign, largest
 from osrank.conditions import Original
 from osrank.core.arrays import Floats, Ints, Pixels, Vectors, lengths_of, unit
 from osrank.core.errors import UnusableImageError
@@ -52,6 +53,7 @@ MATE_OF = np.concatenate([[n] * len(album[ENROLLED:]) for n, album in enumerate(
 # For the development kinds of damage, and then other people for the held-out kinds.
 NEWCOMERS = range(380, 392), range(392, 404)
 DAMAGED_STRANGERS = slice(300, 600), slice(600, 900)
+DETECTED = ", detected"  # ends the name of a held-out kind that comes before detection
 FIRSTS = [photo for album in ALBUMS for photo in album[:ENROLLED]]
 # One of LFW's own photos of Erdogan shows someone else, so a clean gallery goes without him.
 SOUND = [
@@ -79,8 +81,18 @@ def crops(*photos: Path) -> list[Pixels]:
 
 @lru_cache(maxsize=2)
 def damaged_crops(name: str, kind: str, *photos: Path) -> list[Pixels]:
+    if kind.endswith(DETECTED):
+        made = damaged_crops(name, kind.removesuffix(DETECTED), *photos)
+        return list(in_threads(aligned_again, made))
     random = generator(name, kind)
     return [damaged(crop, kind, random) if kind else crop for crop in crops(*photos)]
+
+
+def aligned_again(crop: Pixels) -> Pixels:
+    """As if it were a photo. It stays as it is where no face is found."""
+    photo = cv2.copyMakeBorder(crop, *[40] * 4, cv2.BORDER_REPLICATE)
+    faces = ALIGN.find(photo, None)
+    return ALIGN.crop(photo, largest(faces)) if faces else crop
 
 
 @lru_cache(maxsize=4)
@@ -244,7 +256,7 @@ def wrong_labels(everyone: Sequence[Faces]) -> None:
 
 def newcomer(faces: Faces, kind: str, trial: Trial, number: int, photos: int = ENROLLED) -> Trial:
     """Adds the first photos of one of the `kind`'s newcomers."""
-    albums = [ALBUMS[person][:ENROLLED] for person in NEWCOMERS[kind in HELD_OUT]]
+    albums = [ALBUMS[person][:ENROLLED] for person in NEWCOMERS[kind not in DEVELOPMENT]]
     paths = [photo for album in albums for photo in album]
     rows = slice(number * ENROLLED, number * ENROLLED + photos)
     views = faces.embed("newcomers", paths, CONDITIONS, kind)
@@ -254,7 +266,9 @@ def newcomer(faces: Faces, kind: str, trial: Trial, number: int, photos: int = E
 
 def alike(faces: Faces, kind: str) -> Vectors:
     """Strangers with that damage."""
-    return faces.embed("alike", STRANGERS[DAMAGED_STRANGERS[kind in HELD_OUT]], kind=kind)[ORIGINAL]
+    return faces.embed("alike", STRANGERS[DAMAGED_STRANGERS[kind not in DEVELOPMENT]], kind=kind)[
+        ORIGINAL
+    ]
 
 
 def print_summary(name: str, fpirs: Floats) -> None:
@@ -269,7 +283,7 @@ def poor_newcomers(everyone: Sequence[Faces]) -> None:
     print("FNIR on the newcomer's clean photos / on those with that damage")
 
     def figures(faces: Faces, kind: str) -> list[float]:
-        people = NEWCOMERS[kind in HELD_OUT]
+        people = NEWCOMERS[kind not in DEVELOPMENT]
         photos, mated = [p for n in people for p in ALBUMS[n][ENROLLED:]], np.isin(MATE_OF, people)
         mates = faces.mates[mated], faces.embed("their mates", photos, kind=kind)[ORIGINAL]
 
@@ -285,6 +299,7 @@ def poor_newcomers(everyone: Sequence[Faces]) -> None:
     parts = {
         "Held-out marks": HELD_OUT_MARKS,
         "Held-out warps": HELD_OUT_WARPS,
+        "Detected": [kind + DETECTED for kind in (*HELD_OUT_MARKS, *list(HELD_OUT_WARPS)[::3])],
         "Other held-out kinds": [k for k in HELD_OUT if k not in HELD_OUT_MARKS | HELD_OUT_WARPS],
         "Development kinds": DEVELOPMENT,
     }
@@ -355,15 +370,22 @@ def price_of_oddness(everyone: Sequence[Faces]) -> None:
     albums = [sorted(folder.iterdir()) for folder in sorted((SHARED / "cfp/images").iterdir())]
     whole = tuple(photo for album in albums[:100] if len(crops(*album)) == 10 for photo in album)
 
-    def from_cfp(faces: Faces, person: int, rows: list[int]) -> list[float]:
+    def from_cfp(faces: Faces, person: int, rows: list[int], probes: slice) -> list[float]:
         views, first = faces.embed("cfp", whole, CONDITIONS), 10 * person
         own = {name: view[first:][rows] for name, view in views.items()}
-        return fnirs(Trial(faces, person, 100).add(own, list), views[ORIGINAL][first:][4:6], 100)
+        return fnirs(Trial(faces, person, 100).add(own, list), views[ORIGINAL][first:][probes], 100)
 
-    poses = {"4 frontals": [0, 1, 2, 3], "2 of each": [0, 1, 6, 7], "4 profiles": [6, 7, 8, 9]}
-    for name, rows in poses.items():
-        rates = [over(range(len(whole) // 10), partial(from_cfp, f, rows=rows)) for f in everyone]
-        print_row(f"A CFP newcomer from {name}, in frontals", *np.mean(rates, axis=1))
+    poses = {
+        "4 frontals, in frontals": ([0, 1, 2, 3], slice(4, 6)),
+        "2 of each, in frontals": ([0, 1, 6, 7], slice(4, 6)),
+        "2 of each, in profiles": ([0, 1, 6, 7], slice(8, 10)),
+        "4 profiles, in frontals": ([6, 7, 8, 9], slice(4, 6)),
+        "3 profiles, in profiles": ([6, 7, 8], slice(9, 10)),
+    }
+    for name, (rows, probes) in poses.items():
+        figures = [partial(from_cfp, faces, rows=rows, probes=probes) for faces in everyone]
+        rates = [over(range(len(whole) // 10), each) for each in figures]
+        print_row(f"A CFP newcomer from {name}", *np.mean(rates, axis=1))
 
 
 def small_galleries(everyone: Sequence[Faces]) -> None:

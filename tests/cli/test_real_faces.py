@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from osrank.conditions import Blur
+from osrank.conditions import Blur, Downsample
 from osrank.embedding import Embedder
 from osrank.embedding.crop_maps import crop_maps
 from osrank.experiment.cell import Cell
@@ -64,23 +64,29 @@ def test_bad_photos_are_counted_and_the_cache_changes_nothing(
     ).read_bytes()
 
 
-def test_a_sweep_judges_the_edges_of_the_crops_as_they_are_enrolled(
+def test_a_sweep_maps_the_crops_as_they_are_enrolled_and_searched(
     tmp_path, few_photos, photo_settings, empty_cache, monkeypatch
 ):
     protocol = "protocol=openset", "protocol.gallery_condition=blur", "decider=[adapted,cosine]"
+    protocol += ("condition=downsample",)
     settings = load_settings([*photo_settings, f"dataset.root={few_photos}", *protocol])
     (inputs := Inputs()).check(settings)
     embed([settings], inputs, 0, 1)
-    forbid_embedding(monkeypatch)
     cell, [trial] = Cell(settings, inputs, tmp_path), inputs.trials(settings)
-    data, samples = cell.prepare(trial).data, trial.gallery_samples
+    with monkeypatch.context() as patch:
+        forbid_embedding(patch)
+        (searches, _, data), samples = cell.prepare(trial), trial.gallery_samples
     assert 0 < len(trial.degraded) < len(samples)
     crops = [
         Blur().apply(crop, 0) if sample.key in trial.degraded else crop
         for sample, crop in zip(samples, inputs.source(settings).crops(samples), strict=True)
     ]
-    np.testing.assert_array_equal(data.gallery.edges, crop_maps(crops))
-    assert cell.given_to(settings.deciders["cosine"], data).gallery.edges is None
+    np.testing.assert_array_equal(data.gallery.maps, crop_maps(crops))
+    assert cell.given_to(settings.deciders["cosine"], data).gallery.maps is None
+    [crop] = inputs.source(settings).crops(trial.probes[3].samples)
+    np.testing.assert_array_equal(
+        searches.probes.maps([3]), crop_maps([Downsample().apply(crop, 0)])
+    )
 
 
 def test_a_faceless_probe_is_a_miss_and_never_a_false_positive(

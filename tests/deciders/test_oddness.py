@@ -1,11 +1,11 @@
-"""Oddness on simulated edge maps, whose subjects differ a little and whose poses differ much."""
+"""Oddness on simulated crop maps, whose subjects differ a little and whose poses differ much."""
 
 import numpy as np
 import pytest
 
-from osrank.deciders.oddness import oddness
-from osrank.embedding.crop_maps import WIDTH, mirrored
-from osrank.search import Enrolled
+from osrank.deciders.oddness import Oddness
+from osrank.embedding.crop_maps import SHADING, WIDTH, mirrored
+from osrank.search import Enrolled, Probes, Searches
 
 POSES = np.random.default_rng(0).normal(0, 0.08, (3, WIDTH))
 
@@ -18,13 +18,28 @@ def maps(subjects, seed=1, turning=1):
 
 
 def bend(seed=2):
-    return np.random.default_rng(seed).normal(0, 0.2, WIDTH)
+    return np.random.default_rng(seed).normal(0, 0.25, WIDTH)
+
+
+def judged(albums, fitted=None):
+    held = np.vstack(list(albums)).astype(np.float32)
+    gallery = Enrolled(held, np.array([len(album) for album in albums]), maps=held)
+    return Oddness.of(gallery, np.ones(len(albums), bool) if fitted is None else fitted)
 
 
 def odd(albums, fitted=None):
-    edges = np.vstack(list(albums)).astype(np.float32)
-    gallery = Enrolled(edges, np.array([len(album) for album in albums]), edges=edges)
-    return oddness(gallery, np.ones(len(albums), bool) if fitted is None else fitted)
+    return judged(albums, fitted).bent
+
+
+def sticker(place=40, darkness=3):
+    mark = np.zeros(WIDTH)
+    mark[SHADING][place : place + 4] = -darkness
+    return mark
+
+
+def shared(oddness, make_maps, subjects):
+    searches = Searches(Probes(None, None, None, maps=make_maps), np.arange(len(subjects)), None)
+    return oddness.shared_marks(searches, np.array(subjects))
 
 
 @pytest.mark.parametrize("subjects", [2, 5, 30, 700])
@@ -33,8 +48,8 @@ def test_a_bent_subject_is_odd_in_a_gallery_of_any_size(subjects, seed):
     albums = maps(subjects, seed, turning=0)
     sound = odd(albums)
     albums[1] += bend(seed + 10)
-    assert sound.max() < 0.35
-    assert odd(albums)[1] > 0.4
+    assert np.median(sound) < 0.25
+    assert odd(albums)[1] > sound.max() + 0.3
 
 
 def test_a_pose_is_not_odd_though_it_moves_the_edges_as_far():
@@ -49,8 +64,7 @@ def test_people_from_one_camera_do_not_excuse_each_other():
     albums = maps(40)
     albums[::4] += bend()
     found = odd(albums)
-    assert found[::4].min() > 0.6
-    assert np.delete(found, np.s_[::4]).max() < 0.35
+    assert found[::4].min() > np.delete(found, np.s_[::4]).max() + 0.3
 
 
 @pytest.mark.parametrize("copies", [1, 6])
@@ -90,3 +104,28 @@ def test_photos_without_a_map_are_passed_over():
 @pytest.mark.parametrize("albums", [np.zeros((5, 2, WIDTH)), maps(1), maps(3) * np.nan])
 def test_nobody_is_odd_where_nothing_can_be_compared(albums):
     assert not odd(albums).any()
+
+
+@pytest.mark.parametrize("subjects", [2, 30])
+@pytest.mark.parametrize("photos", [1, 4])
+@pytest.mark.parametrize("darkness", [3, 30])
+def test_a_mark_counts_only_against_a_probe_that_has_it_too(subjects, photos, darkness):
+    albums, probes = maps(subjects)[:, :photos], maps(4, seed=5)[:, 0]
+    albums[1] += sticker(darkness=darkness)
+    probes[:2] += sticker(darkness=darkness)
+    probes[2] += sticker(place=100)
+    found = shared(judged(albums), lambda rows: probes[rows], [1, 0, 1, 1])
+    assert found == pytest.approx([1, 0, 0, 0], abs=0.2)
+
+
+def test_a_probe_without_a_map_may_have_any_mark():
+    albums = maps(30)
+    albums[7] += sticker()
+    for make in (None, lambda rows: np.full((len(rows), WIDTH), np.nan)):
+        assert shared(judged(albums), make, [7, 8]).tolist() == [1, 0]
+
+
+def test_no_probe_is_mapped_for_an_unmarked_subject():
+    albums = maps(30)
+    albums[7] += sticker()
+    assert not shared(judged(albums), pytest.fail, [6, 8]).any()

@@ -150,27 +150,50 @@ def test_a_newcomer_whose_face_is_bent_attracts_no_strangers(thirty, cases, albu
     assert sum(each.subject is not None for each in answers) <= 3
 
 
-@pytest.mark.parametrize(("kind", "old"), [("camera 23", False), ("camera 39", True)])
-def test_a_warp_that_follows_the_face_attracts_no_strangers_and_its_subject_is_still_named(
-    thirty, shared, albums, kind, old
-):
-    """Judged by their vectors alone, these newcomers took 12 and 31 of 100 strangers."""
+@pytest.fixture
+def filtered(shared):
+    """Damage that follows the face, as a phone's filter does."""
     aligner = Yunet(weights=shared / "models/face_detection_yunet_2023mar.onnx")
 
-    def filtered(photo):
+    def change(photo, kind):
         image, [face], _ = find_faces(aligner, photo.read_bytes(), Sample("", ""), "central")
-        bent = damaged(aligner.crop(image, face), kind, None)
-        return cv2.copyMakeBorder(bent, *[40] * 4, cv2.BORDER_REPLICATE)
+        changed = damaged(aligner.crop(image, face), kind, None)
+        return cv2.copyMakeBorder(changed, *[40] * 4, cv2.BORDER_REPLICATE)
 
-    photos = list(map(filtered, list(albums.values())[120]))
-    done = Gallery(thirty).enrol(*photos[:4], subject="New", face="central")
-    assert [(each.kind, each.subject) for each in done.check.subjects] == [("poor_photos", "New")]
+    return lambda photos, kind: [change(photo, kind) for photo in photos]
+
+
+@pytest.mark.parametrize(
+    ("kind", "old"), [("camera 23", False), ("camera 39", True), ("cartoon eyes", True)]
+)
+def test_a_filter_attracts_no_strangers_and_its_subject_is_still_named(
+    thirty, shared, albums, filtered, kind, old
+):
+    """By their vectors alone, each of these newcomers takes over a tenth of the strangers."""
+    photos = filtered(list(albums.values())[120], kind)
+    assert Gallery(thirty).enrol(*photos[:4], subject="New", face="central").added == 4
     if old:
         as_format_1(thirty)
     gallery, strangers = Gallery(thirty), sorted(shared.glob("lfw/strangers/*/*"))[:100]
-    answers = gallery.identify(*map(filtered, strangers), face="central")
+    answers = gallery.identify(*filtered(strangers, kind), face="central")
     assert sum(each.subject is not None for each in answers) <= 3
     assert [each.subject for each in gallery.identify(*photos, face="central")].count("New") >= 6
+
+
+def test_a_mark_does_not_count_against_photos_without_it(thirty, albums, filtered):
+    gallery, album = Gallery(thirty), list(albums.values())[120]
+    gallery.enrol(*filtered(album[:4], "whiskers"), subject="New", face="central")
+    answers = gallery.identify(*album[4:], face="central")
+    assert [each.subject for each in answers].count("New") >= 6
+    [pooled] = gallery.identify(album[4:6], together=True, face="central")
+    assert pooled.subject == "New"
+
+
+@pytest.mark.parametrize("crops", [True, False])
+def test_a_map_is_kept_only_with_its_crop(albums, networks, tmp_path, crops):
+    gallery, album = Gallery(tmp_path / "g", **networks), next(iter(albums.values()))
+    gallery.enrol(*album[:2], subject="Ada", face="central", keep_crops=crops)
+    assert ("crop/maps" in (tmp_path / "g/gallery.json").read_text()) == crops
 
 
 def test_a_removal_erases_the_directions_that_were_learnt_from_crops(thirty):

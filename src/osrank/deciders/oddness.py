@@ -26,12 +26,12 @@ CHANCE = 0.3  # this much oddness in one photo is chance; less is in a mean of s
 # A few subjects cannot show what is usual, so more are imagined. Their squared distance is a
 # little under a sound photo's, which is the larger the fewer photos it is measured from.
 IMAGINED, FEW_PHOTOS = 10, 15
-USUAL_EDGES, USUAL_SHADING = 45, 130
+USUAL_EDGES, USUAL_SHADING = 45, 30
 
 # A mark counts from the first to fully at the second of these, by whichever counts for less:
-SHARED = 0.6, 1.2  # the product of a probe's and a subject's shading, in usual squared distances
+SHARED = 0.8, 1.6  # the product of a probe's and a subject's shading, in usual squared distances
 SHOWN = 0.1, 0.4  # the share of the subject's mark that the probe has
-MARKED = 1.3  # usual squared distances. A fainter mark is not looked for.
+MARKED = 1.5  # usual squared distances. A fainter mark is not looked for.
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +84,11 @@ class Oddness:
             mark = np.searchsorted(self.marked, subject[rows])
             maps = searches.probes.maps(searches.probe[rows])[:, SHADING]
             shared = np.vecdot(maps, self.filters[mark]) - self.offsets[mark]
-            clearly[rows] = np.fmin(
+            clearly[rows] = np.minimum(
                 np.interp(shared, SHARED, (0, 1)),
                 np.interp(shared / self.strength[mark], SHOWN, (0, 1)),
             )
-        return clearly
+        return np.nan_to_num(clearly, nan=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,10 +13,9 @@ from osrank.core.hardware import in_threads
 from osrank.matchers import MatcherInfo, Network
 from osrank.matchers.network import Engine
 
-# A map has two numbers for each of 8 x 8 cells, and then one for each of 16 x 16.
-EDGES, SHADING, WIDTH = slice(0, 128), slice(128, 384), 384
+EDGES, SHADING, WIDTH = slice(0, 128), slice(128, 256), 256  # each has two numbers for a cell
 
-_SIDE = 112
+_SIDE, _CELLS = 112, 8
 _FACE = np.s_[40:104, 24:88]  # from the eyebrows to below the mouth
 _FLAT = 0.3  # contrast that is added everywhere, so that noise in a flat patch counts for little
 
@@ -25,7 +24,8 @@ def crop_map(crop: Pixels) -> Vectors:
     """Both parts are relative to the face's own contrast, so light and skin tone matter little.
 
     The edges are the cosine and sine of twice the gradient's angle, which are the same whichever
-    side is lighter. The shading is how much lighter each cell is than its surroundings.
+    side is lighter. The shading is how much lighter a cell is than its surroundings, and how much
+    contrast it has, which shows a thin stroke wherever in the cell that falls.
     """
     grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)
     light = np.sqrt(cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA), dtype="f4")
@@ -33,8 +33,8 @@ def crop_map(crop: Pixels) -> Vectors:
     contrast = np.sqrt(x * x + y * y) + 1e-3
     weight = 1 / (contrast * (_blurred(contrast, 4) + _FLAT))
     edges = _blurred(np.dstack([(x * x - y * y) * weight, 2 * x * y * weight]), 3)
-    shading = _blurred(light - _blurred(light, 5), 1) / (np.median(contrast[_FACE]) + _FLAT)
-    return np.concatenate([_cells(edges, 8), _cells(shading, 16)])
+    shading = _blurred(np.dstack([light - _blurred(light, 5), contrast / 3]), 2)
+    return np.concatenate([_cells(edges), _cells(shading) / (np.median(contrast[_FACE]) + _FLAT)])
 
 
 def crop_maps(crops: Iterable[Pixels]) -> Vectors:
@@ -48,9 +48,9 @@ def maps_on_call(crops: Sequence[Pixels]) -> Callable[[Ints], Vectors]:
 
 def mirrored(maps: Vectors) -> Vectors:
     """The maps (N, WIDTH) that the crops' mirror images would have."""
-    edges = maps[:, EDGES].reshape(-1, 8, 8, 2)[:, :, ::-1] * np.array([1, -1], np.float32)
-    shading = maps[:, SHADING].reshape(-1, 16, 16)[:, :, ::-1]
-    return np.hstack([part.reshape(len(maps), -1) for part in (edges, shading)])
+    cells = maps.reshape(-1, 2, _CELLS, _CELLS, 2)[..., ::-1, :].copy()
+    cells[:, 0, ..., 1] *= -1  # the sines
+    return cells.reshape(maps.shape)
 
 
 def map_network() -> Network:
@@ -63,6 +63,6 @@ def _blurred(values: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(values, (0, 0), sigma)
 
 
-def _cells(values: np.ndarray, side: int) -> Vectors:
-    cells = cv2.resize(values[_FACE], (side, side), interpolation=cv2.INTER_AREA)
+def _cells(values: np.ndarray) -> Vectors:
+    cells = cv2.resize(values[_FACE], (_CELLS, _CELLS), interpolation=cv2.INTER_AREA)
     return np.asarray(cells, np.float32).ravel()
