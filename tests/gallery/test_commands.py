@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from osrank import Gallery
+from tests.commands import in_process
 from tests.gallery.people import face, names, objects, people, run, save
 
 HOSTILE = [
@@ -45,6 +46,24 @@ def test_enrol_list_identify_remove(tmp_path, capsys):
 
     assert run(capsys, "gallery", "remove", folder, "p001")[:2] == (0, "Erased 4 images.\n")
     assert objects(run(capsys, "identify", folder, probes, "--json")[1])[0]["subject"] is None
+
+
+@pytest.mark.parametrize(
+    ("words", "device"),
+    [
+        (["identify", "g", "a.jpg", "b.PNG"], "cpu"),
+        (["identify", "g", "a.jpg", "nac.k=8"], "cpu"),
+        (["identify", "g", "a.jpg", "device=cuda"], "cuda"),
+        (["identify", "g", "folder"], "auto"),
+        (["identify", "g", *["a.jpg"] * 101], "auto"),
+        (["gallery", "list", "g"], "cpu"),
+    ],
+)
+def test_a_gpu_is_not_started_for_little_work(gallery, monkeypatch, words, device):
+    asked = []
+    monkeypatch.setattr("osrank.gallery.gallery.resolve_device", lambda d: asked.append(d) or "cpu")
+    in_process(*(gallery.folder if word == "g" else word for word in words))
+    assert asked[-1] == device
 
 
 def test_a_small_gallery_names_the_way_out(tmp_path, capsys):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from osrank.cli import add_config_dir, parser_for
 from osrank.core.errors import OsrankError
+from osrank.core.hardware import DeviceChoice
 from osrank.core.options import Config, Options, flattened, merged, nested
 from osrank.core.terminal import printable, show
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 PARTS = ("matcher", "align", "device")
 DECIDING = ("decider", "mlp", "nac", "adapted")  # the settings that an enrolment remembers too
+FEW_PHOTOS = 100  # the CPU has answered them before a GPU has started
 _OVERRIDE = re.compile(r"[+~]*[a-z_][\w.]*=")
 
 
@@ -127,7 +129,7 @@ def identify(argv: Sequence[str]) -> int:
 
     from osrank.cli import gallery_text as text
 
-    opened = open_gallery(arguments, overrides)
+    opened = open_gallery(arguments, overrides, _device_for(paths))
     answers = opened.identify(
         *with_settings(paths, overrides),
         fpir=arguments.fpir,
@@ -204,7 +206,7 @@ def _list(arguments: argparse.Namespace) -> None:
     """Show each subject, and how many images they have."""
     from osrank.cli.gallery_text import subject_lines
 
-    subjects = open_gallery(arguments).subjects()
+    subjects = open_gallery(arguments, device="cpu").subjects()
     show([json.dumps(asdict(s)) for s in subjects] if arguments.json else subject_lines(subjects))
 
 
@@ -243,7 +245,7 @@ def _info(arguments: argparse.Namespace) -> None:
     """Show the gallery's size, its matcher, and the lowest false-match rate that it supports."""
     from osrank.cli.gallery_text import info_lines
 
-    info = open_gallery(arguments).info(verify=arguments.verify)
+    info = open_gallery(arguments, device="cpu").info(verify=arguments.verify)
     show([json.dumps(asdict(info))] if arguments.json else info_lines(info))
 
 
@@ -328,20 +330,32 @@ def group_of(override: str) -> str:
     return re.split("[.=]", override.lstrip("+~"))[0]
 
 
-def open_gallery(arguments: argparse.Namespace, overrides: Sequence[str] = ()) -> "Gallery":
-    """`matcher.x=...` changes what the gallery remembers, and `matcher=...` starts afresh."""
+def _device_for(paths: Sequence[str]) -> DeviceChoice:
+    from osrank.files.discovery import IMAGE_SUFFIXES
+
+    photos = all(Path(path).suffix.lower() in IMAGE_SUFFIXES for path in paths)
+    return "cpu" if photos and len(paths) <= FEW_PHOTOS else "auto"
+
+
+def open_gallery(
+    arguments: argparse.Namespace, overrides: Sequence[str] = (), device: DeviceChoice = "auto"
+) -> "Gallery":
+    """`matcher.x=...` changes what the gallery remembers, and `matcher=...` starts afresh.
+
+    `device` holds unless an override names one.
+    """
     from osrank.gallery.gallery import Gallery
 
-    gallery = Gallery(arguments.gallery, config_dir=arguments.config_dir)
     if not (overrides := [each for each in overrides if group_of(each) != "dataset"]):
-        return gallery
+        return Gallery(arguments.gallery, device=device, config_dir=arguments.config_dir)
 
     from osrank.align import Aligner
     from osrank.matchers import Matcher
     from osrank.sweep.composing import general_settings, require_set
 
     options, keys = Options.at(arguments.config_dir), list(map(key_of, overrides))
-    saved = {group: getattr(gallery.recipe, group, None) for group in ("matcher", "align")}
+    recipe = Gallery(arguments.gallery, device="cpu", config_dir=arguments.config_dir).recipe
+    saved = {group: getattr(recipe, group, None) for group in ("matcher", "align")}
     named = saved.keys() & set(map(group_of, overrides))
     kept = {group: old for group in named if (old := saved[group]) and group not in keys}
     if deleted := [each for each in overrides if each.startswith("~") and group_of(each) in kept]:
@@ -356,7 +370,7 @@ def open_gallery(arguments: argparse.Namespace, overrides: Sequence[str] = ()) -
         arguments.gallery,
         matcher=Matcher.build(config["matcher"]) if "matcher" in named else None,
         align=Aligner.build(config["align"]) if "align" in named else None,
-        device=general_settings(config).device,
+        device=general_settings(config).device if "device" in keys else device,
         config_dir=arguments.config_dir,
     )
 
