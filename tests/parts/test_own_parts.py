@@ -242,7 +242,8 @@ def test_a_gallery_takes_edited_code_only_while_it_gives_the_same_vectors(enroll
         return in_process("identify", *enrolled, "-cd", lab, "align=middle", "--fpir", 0.05)
 
     assert "IN THE GALLERY: person3" in identify("Too little light", "Dusk").stdout
-    assert_refused(identify("maps - maps.mean", "maps + maps.mean"), "its code has changed")
+    # Python reuses its bytecode after an edit that keeps the file's size and second.
+    assert_refused(identify("maps - maps.mean", "maps + 2 * maps.mean"), "its code has changed")
 
 
 TRAP = "import pathlib; pathlib.Path(__file__).with_suffix('.ran').touch(); Trap = dict"
