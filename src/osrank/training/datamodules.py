@@ -127,13 +127,7 @@ class EmbeddingDataModule(LightningDataModule):
     def _vectors(self) -> tuple[list[Vectors], Vectors]:
         trial, conditions = self.trial, [Original(), *self.copies.values()]
         source, samples = self.source, trial.gallery_samples
-        enrolled = source.vectors(samples, conditions, self.seed)
-        if self.degradation and trial.degraded:
-            rows = [row for row, sample in enumerate(samples) if sample.key in trial.degraded]
-            damaged = [source.degraded(self.degradation, each) for each in conditions]
-            views = source.vectors([samples[row] for row in rows], damaged, self.seed)
-            for whole, view in zip(enrolled, views, strict=True):
-                whole[rows] = view
+        enrolled = source.enrolled(samples, conditions, self.seed, self.degradation, trial.degraded)
         return enrolled, source.vectors(trial.probe_samples, [self.condition], self.seed)[0]
 
 
