@@ -87,6 +87,19 @@ def _scribble(number: int) -> Damage:
     return _drawn(lambda pen: [pen.line(each, "navy", width) for each in sides])
 
 
+def _strokes(line: list[tuple[int, int]], width: int) -> np.ndarray:
+    """A mask of a line and its mirror image. Its points count across from the middle."""
+    sides = [np.int32(line) * np.int32([side, 1]) + np.int32([112, 0]) for side in (1, -1)]
+    return cv2.polylines(np.zeros((SIDE, SIDE), np.uint8), sides, False, 255, width)
+
+
+def _tinted(
+    colour: tuple[int, ...], cover: float, line: list[tuple[int, int]], width: int
+) -> Damage:
+    share = cover / 255 * cv2.GaussianBlur(_strokes(line, width), (0, 0), 1.2)[..., None]
+    return lambda crop, _: crop + share * (np.array(colour) - crop)
+
+
 def _box(left: int, top: int, right: int, bottom: int) -> list[tuple[int, int]]:
     return [(left, top), (right, top), (right, bottom), (left, bottom)]
 
@@ -265,6 +278,7 @@ DEVELOPMENT: dict[str, Damage] = {
     ),
     "eyes upturned": lambda crop, _: crop[np.r_[:82, 123:81:-1, 124:SIDE]],
     **{f"stickers {number}": _stickers(number) for number in range(1, 17)},
+    **{f"make-up {number}": _make_up(number) for number in range(1, 21)},
     "fisheye": lambda crop, _: _zoomed(crop, 1.9 - np.hypot(ROWS - 125, COLUMNS - 112) / 130),
     "squashed": _moved(112 + 1.7 * (COLUMNS - 112), ROWS),
     "keystone": _moved(112 + (COLUMNS - 112) * (0.65 + ROWS / 300), ROWS),
@@ -345,8 +359,16 @@ HELD_OUT_WARPS: dict[str, Damage] = {
 }
 HELD_OUT_MARKS: dict[str, Damage] = {
     **{f"stickers {number}": _stickers(number) for number in range(31, 47)},
-    **{f"make-up {number}": _make_up(number) for number in range(1, 9)},
+    **{f"make-up {number}": _make_up(number) for number in range(21, 33)},
     **{f"scribble {number}": _scribble(number) for number in range(1, 5)},
+    "thick brows": _tinted((30, 20, 15), 0.85, [(16, 84), (40, 76), (62, 84)], 8),
+    "no brows": lambda crop, _: cv2.inpaint(crop, _strokes([(14, 82), (62, 82)], 17), 5, 0),
+    "eyeliner": _tinted((10, 10, 10), 0.9, [(22, 102), (36, 97), (50, 100), (62, 94)], 3),
+    "moustache": _tinted((40, 25, 15), 0.9, [(0, 163), (22, 167), (36, 160)], 9),
+    "wrinkles": _tinted((70, 40, 30), 0.5, [(22, 118), (48, 124), (22, 140), (42, 185)], 3),
+    "war paint": _tinted((200, 20, 20), 0.7, [(36, 70), (36, 170)], 12),
+    "tinted glasses": _tinted((200, 130, 0), 0.45, [(26, 104), (48, 104)], 38),
+    "clown's mouth": _tinted((220, 10, 30), 0.85, [(0, 190), (28, 184), (46, 168)], 18),
     "eye patch": _drawn(
         lambda pen: [pen.circle((76, 103), 22, "black"), pen.line((20, 130, 150, 50), "black", 4)]
     ),

@@ -299,7 +299,7 @@ def poor_newcomers(everyone: Sequence[Faces]) -> None:
     parts = {
         "Held-out marks": HELD_OUT_MARKS,
         "Held-out warps": HELD_OUT_WARPS,
-        "Detected": [kind + DETECTED for kind in (*HELD_OUT_MARKS, *list(HELD_OUT_WARPS)[::3])],
+        "Detected": [kind + DETECTED for kind in [*HELD_OUT_MARKS, *HELD_OUT_WARPS][::2]],
         "Other held-out kinds": [k for k in HELD_OUT if k not in HELD_OUT_MARKS | HELD_OUT_WARPS],
         "Development kinds": DEVELOPMENT,
     }
@@ -313,7 +313,7 @@ def poor_newcomers(everyone: Sequence[Faces]) -> None:
 
 
 def less_evidence(everyone: Sequence[Faces]) -> None:
-    print("\nHeld-out kinds in other galleries, 6 times. FPIR of strangers with that damage")
+    print("\nEvery third held-out kind in other galleries, 6 times. FPIR with that damage")
 
     def fpir(faces: Faces, kind: str, subjects: int, photos: int, newcomers: int) -> float:
         def one(seed: int) -> list[float]:
@@ -326,7 +326,7 @@ def less_evidence(everyone: Sequence[Faces]) -> None:
 
     for shape in ((100, 4, 5), (100, 2, 1), (100, 1, 1), (10, 4, 1), (4, 4, 1), (1, 4, 1)):
         for name, kinds in (("marks", HELD_OUT_MARKS), ("warps", HELD_OUT_WARPS)):
-            fpirs = [[fpir(faces, kind, *shape) for faces in everyone] for kind in kinds]
+            fpirs = [[fpir(faces, kind, *shape) for faces in everyone] for kind in [*kinds][::3]]
             print_summary("{} x {} and {} new, ".format(*shape) + name, np.array(fpirs))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from osrank.deciders.oddness import Oddness
-from osrank.embedding.crop_maps import SHADING, WIDTH, mirrored
+from osrank.embedding.crop_maps import COLOUR, SHADING, WIDTH, mirrored
 from osrank.search import Enrolled, Probes, Searches
 
 POSES = np.random.default_rng(0).normal(0, 0.08, (3, WIDTH))
@@ -115,14 +115,21 @@ def test_a_mark_counts_only_against_a_probe_that_has_it_too(subjects, photos, da
     probes[:2] += sticker(darkness=darkness)
     probes[2] += sticker(place=100)
     found = shared(judged(albums), lambda rows: probes[rows], [1, 0, 1, 1])
-    assert found == pytest.approx([1, 0, 0, 0], abs=0.2)
+    assert found == pytest.approx([0.9, 0, 0, 0], abs=0.15)
+
+
+def test_a_patch_of_colour_counts_for_less_than_a_mark_in_the_shading():
+    albums, probes = maps(30), maps(2, seed=5)[:, 0]
+    for faces in (albums[7], probes[:1]):
+        faces[:, COLOUR][:, :8] += 2
+    assert shared(judged(albums), lambda rows: probes[rows], [7, 7]).tolist() == [0.7, 0]
 
 
 def test_a_probe_without_a_map_may_have_any_mark():
     albums = maps(30)
     albums[7] += sticker()
     for make in (None, lambda rows: np.full((len(rows), WIDTH), np.nan)):
-        assert shared(judged(albums), make, [7, 8]).tolist() == [1, 0]
+        assert shared(judged(albums), make, [7, 8]).tolist() == [0.9, 0]
 
 
 def test_no_probe_is_mapped_for_an_unmarked_subject():

@@ -6,7 +6,7 @@ import pytest
 
 from osrank.conditions import Blur, Original
 from osrank.embedding import crop_maps as module
-from osrank.embedding.crop_maps import EDGES, SHADING, crop_map, crop_maps, mirrored
+from osrank.embedding.crop_maps import COLOUR, EDGES, SHADING, crop_map, crop_maps, mirrored
 from osrank.files.images import decode_image
 from tests.embedding.fakes import Thumbnails, open_fake, write_photos
 from tests.fixtures.drawn import picture, smoothed
@@ -22,7 +22,7 @@ def stripes(degrees, side=224):
 @pytest.mark.parametrize("side", [112, 224, 300])
 @pytest.mark.parametrize("degrees", [0, 30, 45, 90, 120])
 def test_every_cell_points_at_twice_the_angle_of_the_gradient(degrees, side):
-    cells = crop_map(stripes(degrees, side))[EDGES].reshape(64, 2)
+    cells = crop_map(stripes(degrees, side))[EDGES].reshape(2, 64).T
     twice = np.radians(2 * degrees)
     np.testing.assert_allclose(cells, [[np.cos(twice), np.sin(twice)]] * 64, atol=0.1)
 
@@ -30,9 +30,19 @@ def test_every_cell_points_at_twice_the_angle_of_the_gradient(degrees, side):
 def test_a_spot_shows_in_the_shading_of_its_own_cell():
     crop = stripes(0) // 8 + 110
     crop[96:112, 64:80], crop[160:176, 144:160] = 255, 0  # the face starts at row 80 and column 48
-    light, contrast = crop_map(crop)[SHADING].reshape(64, 2).T
+    light, contrast = crop_map(crop)[SHADING].reshape(2, 64)
     assert (divmod(light.argmax(), 8), divmod(light.argmin(), 8)) == ((1, 1), (5, 6))
     assert divmod(contrast.argmax(), 8) == (5, 6)
+
+
+def test_a_tint_as_light_as_the_skin_shows_in_the_colour_alone():
+    plain = stripes(0) // 8 + 110
+    crop = plain.copy()
+    crop[96:112, 64:80] = plain[96:112, 64:80] + np.array([40, -20, 0])
+    change = crop_map(crop) - crop_map(plain)
+    _, redder, _ = change[COLOUR].reshape(3, 64)
+    assert divmod(redder.argmax(), 8) == (1, 1)
+    assert redder.max() > 5 * np.abs(change[SHADING]).max()
 
 
 def test_a_blank_has_no_edges_or_shading():
@@ -54,8 +64,8 @@ def test_a_mirrored_map_is_that_of_the_mirror_image():
 
 
 def test_maps_are_made_as_when_galleries_stored_them():
-    recorded = [-0.227, 0.092, 0.012, -0.207, -0.356, 0.381, -0.069, 0.288, -0.018]
-    np.testing.assert_allclose(crop_map(smoothed("Ada", 9))[::31], recorded, atol=1e-3)
+    recorded = [-0.191, -0.387, 0.168, 0.123, 0.406, 0.172, 0.734, -0.168, 0.339]
+    np.testing.assert_allclose(crop_map(smoothed("Ada", 9))[::53], recorded, atol=1e-3)
 
 
 def test_a_sweep_maps_each_photo_once_for_all_matchers(tmp_path, empty_cache, monkeypatch):

@@ -164,12 +164,13 @@ def filtered(shared):
 
 
 @pytest.mark.parametrize(
-    ("kind", "old"), [("camera 23", False), ("camera 39", True), ("cartoon eyes", True)]
+    ("kind", "old"),
+    [("camera 23", False), ("camera 39", True), ("cartoon eyes", True), ("make-up 4", False)],
 )
 def test_a_filter_attracts_no_strangers_and_its_subject_is_still_named(
     thirty, shared, albums, filtered, kind, old
 ):
-    """By their vectors alone, each of these newcomers takes over a tenth of the strangers."""
+    """Judged by their vectors alone, each of these newcomers is a magnet."""
     photos = filtered(list(albums.values())[120], kind)
     assert Gallery(thirty).enrol(*photos[:4], subject="New", face="central").added == 4
     if old:

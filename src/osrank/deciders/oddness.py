@@ -1,18 +1,19 @@
 """How unlike the gallery's other faces a subject's crops are, judged by their pixels alone.
 
 A matcher takes a bent or painted face for somebody's own. But a bent face's edges run where no real
-face's do, and paint or a sticker leaves a mark in the shading. Pose, light and expression change
-both too, and the other subjects' photos show how. So a crop's map is measured in standard
+face's do, and paint or a sticker leaves a mark in the shading or colour. Pose, light and expression
+change them too, and the other subjects' photos show how. So a crop's map is measured in standard
 deviations of theirs, as in a Mahalanobis distance.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from osrank.core.arrays import Floats, Ints, Mask, Vectors, places_in_runs
 from osrank.deciders.impostors import IMAGES_PER_SUBJECT
-from osrank.embedding.crop_maps import EDGES, SHADING, mirrored
+from osrank.embedding.crop_maps import COLOUR, EDGES, SHADING, WIDTH, mirrored
 from osrank.search import Enrolled, Searches
 from osrank.search.blocks import one_blas_thread
 
@@ -26,12 +27,20 @@ CHANCE = 0.3  # this much oddness in one photo is chance; less is in a mean of s
 # A few subjects cannot show what is usual, so more are imagined. Their squared distance is a
 # little under a sound photo's, which is the larger the fewer photos it is measured from.
 IMAGINED, FEW_PHOTOS = 10, 15
-USUAL_EDGES, USUAL_SHADING = 45, 30
+USUAL_EDGES = 45
 
-# A mark counts from the first to fully at the second of these, by whichever counts for less:
-SHARED = 0.8, 1.6  # the product of a probe's and a subject's shading, in usual squared distances
-SHOWN = 0.1, 0.4  # the share of the subject's mark that the probe has
-MARKED = 1.5  # usual squared distances. A fainter mark is not looked for.
+
+class _Mark(NamedTuple):
+    part: slice
+    usual: float  # as USUAL_EDGES
+    # The product of a probe's and a subject's deviations, in usual squared distances, from which
+    # they share a mark, and from which they clearly do.
+    shared: tuple[float, float]
+    weight: float  # of a clear one, as a share of the most that oddness may ask
+
+
+MARKS = _Mark(SHADING, 30, (0.8, 1.6), 0.9), _Mark(COLOUR, 150, (0.35, 0.7), 0.7)
+SHOWN = 0.1, 0.4  # the share of the subject's mark that a probe must have, likewise
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +48,15 @@ class Oddness:
     """What stands out in each subject's crops. Nothing does for a subject without maps."""
 
     bent: Floats  # (subjects,): the log of the edges' squared distance over the usual, or 0
-    marked: Ints  # the subjects whose shading stands out; the rest have a row for each of these
-    strength: Floats  # its squared distance over the usual
+    marked: Ints  # the subjects who have any of the `MARKS`; the rest have a row for each of these
+    strengths: Floats  # of each mark: its squared distance over the usual
     filters: Vectors  # a map's product with one, less its offset, is what it shares of that
     offsets: Floats
 
     @classmethod
     def of_nobody(cls, subjects: int) -> "Oddness":
-        nothing = np.zeros(0)
-        return cls(np.zeros(subjects), np.zeros(0, int), nothing, np.zeros((0, 0), "f4"), nothing)
+        none = np.zeros((0, len(MARKS)))
+        return cls(np.zeros(subjects), np.zeros(0, int), none, np.zeros((0, WIDTH), "f4"), none)
 
     @classmethod
     @one_blas_thread()
@@ -70,25 +79,38 @@ class Oddness:
         usual = edges.usual(distances[surveyed], USUAL_EDGES)
         bent[mapped] = np.maximum(np.log(distances / usual) - CHANCE * left, 0)
 
-        shading = _Deviations.of(maps, surveyed, SHADING)
-        usual = shading.usual(shading.of_photo[surveyed], USUAL_SHADING)
-        marked = np.flatnonzero(shading.of_mean > MARKED * usual)
-        filters, offsets = shading.filters[marked] / usual, shading.offsets[marked] / usual
-        return cls(bent, mapped[marked], shading.of_mean[marked] / usual, filters, offsets)
+        strengths, offsets = np.zeros((2, len(sizes), len(MARKS)))
+        filters = np.zeros((len(sizes), WIDTH), np.float32)
+        for column, mark in enumerate(MARKS):
+            found = _Deviations.of(maps, surveyed, mark.part)
+            usual = found.usual(found.of_photo[surveyed], mark.usual)
+            rows = found.of_mean / usual > left + mark.shared[0]
+            strengths[rows, column] = found.of_mean[rows] / usual
+            offsets[rows, column] = found.offsets[rows] / usual
+            filters[rows, mark.part] = found.filters[rows] / usual
+        marked = np.flatnonzero(strengths.any(axis=1))
+        return cls(bent, mapped[marked], strengths[marked], filters[marked], offsets[marked])
 
     def shared_marks(self, searches: Searches, subject: Ints) -> Floats:
-        """From 0 to 1, how clearly each probe has its `subject`'s mark; 1 if it has no map."""
-        clearly = np.isin(subject, self.marked).astype(np.float64)
-        if clearly.any() and searches.probes.maps:
-            rows = np.flatnonzero(clearly)
-            mark = np.searchsorted(self.marked, subject[rows])
-            maps = searches.probes.maps(searches.probe[rows])[:, SHADING]
-            shared = np.vecdot(maps, self.filters[mark]) - self.offsets[mark]
-            clearly[rows] = np.minimum(
-                np.interp(shared, SHARED, (0, 1)),
-                np.interp(shared / self.strength[mark], SHOWN, (0, 1)),
+        """The weight of the marks that each probe shares with its `subject`, from 0 to 1.
+
+        A probe without a map may have any mark.
+        """
+        weights, rows = np.zeros(len(subject)), np.flatnonzero(np.isin(subject, self.marked))
+        if not len(rows):
+            return weights
+        own, make = np.searchsorted(self.marked, subject[rows]), searches.probes.maps
+        products = self.filters[own] * (make(searches.probe[rows]) if make else np.nan)
+        for column, mark in enumerate(MARKS):
+            strength = self.strengths[own, column]
+            shared = products[:, mark.part].sum(axis=1) - self.offsets[own, column]
+            shared = np.where(np.isnan(shared), strength, shared)
+            clearly = np.minimum(
+                np.interp(shared, mark.shared, (0, 1)),
+                np.interp(shared / np.maximum(strength, 1e-6), SHOWN, (0, 1)),
             )
-        return np.nan_to_num(clearly, nan=1)
+            weights[rows] = np.maximum(weights[rows], mark.weight * clearly)
+        return weights
 
 
 @dataclass(frozen=True, eq=False)

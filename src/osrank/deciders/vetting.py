@@ -30,7 +30,6 @@ UNFORESEEN = 0.09  # is added to a subject's damage, since slight damage is easi
 # impostor spreads if that is less.
 FLOOR, FLOOR_SPREADS = 0.35, 4.6
 CEILING = 0.78  # the most that odd crops ask of a match, on the way from the impostor level to 1
-MARK = 0.9  # a shared mark asks this much of what that adds
 
 POOR_MATCH = "the likeness may come from damage in both this photo and the enrolled ones"
 UNREADABLE_SUBJECT = "the nearest subject has no photo that the matcher can read"
@@ -131,7 +130,7 @@ class Vetting:
         most = (levels.impostor + CEILING * (1 - levels.impostor) - floor) / max(room, 1e-6)
         distortion = np.maximum(
             self.distortions.shared(vectors, signs, subject, self.oddness.bent, most),
-            MARK * most * self.oddness.shared_marks(searches, subject),
+            most * self.oddness.shared_marks(searches, subject),
         )
         floors = floor + room * np.maximum(shared_damage(own, damage), distortion)
 

@@ -1,4 +1,4 @@
-"""Coarse maps of a crop's edges and shading, which show damage that a matcher does not notice.
+"""Coarse maps of a crop's edges, shading and colour, which show damage that a matcher misses.
 
 Galleries store them, so a change to `crop_map` needs a new name for their column.
 """
@@ -13,7 +13,7 @@ from osrank.core.hardware import in_threads
 from osrank.matchers import MatcherInfo, Network
 from osrank.matchers.network import Engine
 
-EDGES, SHADING, WIDTH = slice(0, 128), slice(128, 256), 256  # each has two numbers for a cell
+EDGES, SHADING, COLOUR, WIDTH = slice(0, 128), slice(128, 256), slice(256, 448), 448
 
 _SIDE, _CELLS = 112, 8
 _FACE = np.s_[40:104, 24:88]  # from the eyebrows to below the mouth
@@ -21,20 +21,24 @@ _FLAT = 0.3  # contrast that is added everywhere, so that noise in a flat patch 
 
 
 def crop_map(crop: Pixels) -> Vectors:
-    """Both parts are relative to the face's own contrast, so light and skin tone matter little.
+    """Seven planes of cells. Each is relative to the face, so light and skin tone matter little.
 
-    The edges are the cosine and sine of twice the gradient's angle, which are the same whichever
-    side is lighter. The shading is how much lighter a cell is than its surroundings, and how much
-    contrast it has, which shows a thin stroke wherever in the cell that falls.
+    - Edges: the cosine and sine of twice the gradient's angle, whichever side is lighter.
+    - Shading: light against the surroundings, and contrast, which shows a thin stroke anywhere.
+    - Colour: light, red and blue against the surroundings, which show soft patches.
     """
-    grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)
-    light = np.sqrt(cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA), dtype="f4")
+    small = np.sqrt(cv2.resize(crop, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA), dtype="f4")
+    (red, green, blue), light = cv2.split(small), cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
     x, y = cv2.Sobel(light, -1, 1, 0), cv2.Sobel(light, -1, 0, 1)
     contrast = np.sqrt(x * x + y * y) + 1e-3
     weight = 1 / (contrast * (_blurred(contrast, 4) + _FLAT))
-    edges = _blurred(np.dstack([(x * x - y * y) * weight, 2 * x * y * weight]), 3)
-    shading = _blurred(np.dstack([light - _blurred(light, 5), contrast / 3]), 2)
-    return np.concatenate([_cells(edges), _cells(shading) / (np.median(contrast[_FACE]) + _FLAT)])
+    edges = [_cells(each * weight, 3) for each in (x * x - y * y, 2 * x * y)]
+    lighter, redder, bluer = (
+        _cells(each - _blurred(each, 5), 2) for each in (light, red - green, blue - green)
+    )
+    shading = np.array([lighter, _cells(contrast, 2) / 3]) / (np.median(contrast[_FACE]) + _FLAT)
+    colour = np.array([12 * lighter, 14 * redder, 14 * bluer]) / (light[_FACE].mean() + _FLAT)
+    return np.vstack([edges, shading, colour], dtype=np.float32).ravel()
 
 
 def crop_maps(crops: Iterable[Pixels]) -> Vectors:
@@ -48,8 +52,8 @@ def maps_on_call(crops: Sequence[Pixels]) -> Callable[[Ints], Vectors]:
 
 def mirrored(maps: Vectors) -> Vectors:
     """The maps (N, WIDTH) that the crops' mirror images would have."""
-    cells = maps.reshape(-1, 2, _CELLS, _CELLS, 2)[..., ::-1, :].copy()
-    cells[:, 0, ..., 1] *= -1  # the sines
+    cells = maps.reshape(len(maps), -1, _CELLS, _CELLS)[..., ::-1].copy()
+    cells[:, 1] *= -1  # the sines
     return cells.reshape(maps.shape)
 
 
@@ -63,6 +67,6 @@ def _blurred(values: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(values, (0, 0), sigma)
 
 
-def _cells(values: np.ndarray) -> Vectors:
-    cells = cv2.resize(values[_FACE], (_CELLS, _CELLS), interpolation=cv2.INTER_AREA)
-    return np.asarray(cells, np.float32).ravel()
+def _cells(plane: np.ndarray, sigma: float) -> np.ndarray:
+    face = _blurred(plane, sigma)[_FACE]
+    return cv2.resize(face, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA)
