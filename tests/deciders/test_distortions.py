@@ -16,7 +16,7 @@ PICTURES = FACES * (1 + KINDS)
 def test_one_crop_is_bent_in_as_many_ways_as_many_crops_and_always_alike():
     crop = np.random.default_rng(0).integers(256, size=(112, 112, 3), dtype=np.uint8)
     pictures = distorted_pictures([crop])
-    assert len(pictures) == PICTURES < 200
+    assert len(pictures) == PICTURES < 250
     assert len({each.tobytes() for each in pictures}) > 0.7 * PICTURES
     assert np.array_equal(pictures, distorted_pictures([crop] * FACES))
 

@@ -165,7 +165,13 @@ def filtered(shared):
 
 @pytest.mark.parametrize(
     ("kind", "old"),
-    [("camera 23", False), ("camera 39", True), ("cartoon eyes", True), ("make-up 4", False)],
+    [
+        ("camera 23", False),
+        ("camera 39", True),
+        ("cartoon eyes", True),
+        ("make-up 4", False),
+        ("thick brows", False),
+    ],
 )
 def test_a_filter_attracts_no_strangers_and_its_subject_is_still_named(
     thirty, shared, albums, filtered, kind, old

@@ -1,4 +1,4 @@
-"""Damage that a matcher does not notice: a bent or partly covered face.
+"""Damage that a matcher does not notice: a bent, partly covered or made-up face.
 
 It reads such a face with confidence, as someone else's, so no general sign of quality shows it.
 But smooth warps of any kind move a vector mostly within one subspace, that of a face's shape, and
@@ -28,8 +28,9 @@ from osrank.search.blocks import one_blas_thread
 FACES = 16  # of different subjects where possible
 # Each random warp's knots along a side, and the root mean square strain that it gives the face.
 WARPS = [(2, 0.35), *4 * [(4, 0.5), (5, 0.35)]]
-KINDS = len(WARPS) + 2  # with a wide-angle lens and a mask
-RANK = 32  # of the subspace
+BROWS = 2  # drawn ones sway a matcher much, and look too natural for a crop's map to show
+KINDS = len(WARPS) + BROWS + 2  # with a wide-angle lens and a mask
+RANK = 36  # of the subspace
 # A vector's share is its squared length in the subspace. These two count from the usual share.
 SUSPICION = 0.03  # from which a match must be closer
 LISTED = 0.18  # from which a subject is reported
@@ -103,7 +104,7 @@ def _longer(signs: Vectors) -> Floats:
 
 def distorted_pictures(crops: Sequence[Pixels]) -> Pixels:
     """`FACES` crops, each followed by `KINDS` distortions. Fewer crops are used again."""
-    random, pictures = generator("distortions"), []
+    random, pen, pictures = generator("distortions"), generator("brows"), []
     places = np.indices((SIDE, SIDE), np.float32)[::-1]
     offsets = places - _NOSE
     lens = -0.45 * offsets * np.exp(-((np.hypot(*offsets) / 80) ** 2))
@@ -112,7 +113,7 @@ def distorted_pictures(crops: Sequence[Pixels]) -> Pixels:
         masked[125:, 30:-30] = 235
         maps = [places + lens, *(places + _random_shift(*warp, random) for warp in WARPS)]
         bent = (cv2.remap(crop, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT) for x, y in maps)
-        pictures += [crop, masked, *bent]
+        pictures += [crop, masked, *bent, *(_with_brows(crop, pen) for _ in range(BROWS))]
     return np.array(pictures, np.uint8)
 
 
@@ -130,6 +131,14 @@ def distortion_directions(vectors: Vectors) -> Vectors:
     rank, variances = min(RANK, len(spreads) // 3), spreads**2 + 1e-6
     directions: Vectors = np.sqrt(1 - variances[rank] / variances[:rank, None]) * axes[:rank]
     return directions
+
+
+def _with_brows(crop: Pixels, random: np.random.Generator) -> Pixels:
+    across, down = np.array([14, 40, 62]), random.integers((78, 70, 76), (91, 83, 89))
+    lines = [np.column_stack([SIDE // 2 + side * across, down]).astype("i4") for side in (1, -1)]
+    grey, width = random.integers((10, 5), (50, 13)).tolist()
+    drawn = cv2.polylines(crop.copy(), lines, False, (grey,) * 3, width, cv2.LINE_AA)
+    return np.asarray(drawn, np.uint8)
 
 
 def _random_shift(knots: int, strain: float, random: np.random.Generator) -> Vectors:

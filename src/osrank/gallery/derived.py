@@ -11,7 +11,7 @@ from osrank.core.arrays import Vectors, unit
 from osrank.core.errors import OsrankError
 from osrank.core.hashing import digest, file_digest
 from osrank.deciders import State
-from osrank.deciders.distortions import distorted_pictures, distortion_directions
+from osrank.deciders.distortions import KINDS, distorted_pictures, distortion_directions
 from osrank.deciders.quality_gate import unrecognisable_pictures
 from osrank.deciders.vetting import distortion_sources
 from osrank.embedding import Embedder
@@ -94,7 +94,7 @@ class References:
 
         It serves while those crops are held, and are most of the ones that would be chosen now.
         """
-        stem, wanted = f"{DISTORTIONS}/subspace/", {image[:8] for image in self._sources}
+        stem, wanted = f"{DISTORTIONS}/{KINDS} kinds/", {image[:8] for image in self._sources}
         exact = stem + digest(self._sources)[:16]
         held = {record.digest[:8] for record in self._snapshot.records}
         for stored in self._snapshot.manifest.references:
