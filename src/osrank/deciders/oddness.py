@@ -39,6 +39,7 @@ class _Mark(NamedTuple):
     weight: float  # of a clear one, as a share of the most that oddness may ask
 
 
+# All were chosen on the development kinds of `benchmarks/imperfect_galleries.py`.
 MARKS = _Mark(SHADING, 30, (0.8, 1.6), 0.9), _Mark(COLOUR, 150, (0.35, 0.7), 0.7)
 SHOWN = 0.1, 0.4  # the share of the subject's mark that a probe must have, likewise
 

@@ -32,7 +32,7 @@ from osrank.metrics.rates import INVESTIGATION_RANKS
 from osrank.protocols import Trial
 from osrank.results import store
 from osrank.results.records import CellResult, DeciderTraits, Traits
-from osrank.search import BlindSearches, Enrolled, Searches
+from osrank.search import BlindSearches, Searches
 from osrank.search.lists import ListedProbes
 from osrank.training.datamodules import EmbeddingDataModule
 from osrank.training.settings import Distil, Tuning, subjects_to_tune_on
@@ -236,7 +236,8 @@ class Cell:
             sets = [trial.probes[row].samples for row in rows]
             samples = [sample for frames in sets for sample in frames]
             (maps,) = source.vectors(samples, [settings.condition], settings.seed)
-            return Enrolled(maps, np.array(list(map(len, sets)))).subject_means(maps)
+            parts = np.split(maps, np.cumsum(list(map(len, sets)))[:-1])
+            return np.array([part.sum(axis=0) / max(len(part), 1) for part in parts])
 
         gallery = replace(searches.gallery, maps=enrolled)
         return replace(searches, probes=replace(searches.probes, gallery=gallery, maps=of_probes))
