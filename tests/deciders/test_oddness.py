@@ -74,6 +74,16 @@ def test_one_photo_or_a_burst_of_it_is_not_odd_among_fuller_albums(copies):
     assert odd(albums)[:20].mean() < 0.1
 
 
+def test_a_single_photo_in_a_small_gallery_is_given_leeway(monkeypatch):
+    small, large, full = maps(5)[:, :1], maps(60)[:, :1], maps(5)
+    for albums in (small, large, full):
+        albums[1] += 2 * bend()
+    given = [odd(albums)[1] for albums in (small, large, full)]
+    monkeypatch.setattr("osrank.deciders.oddness.LEEWAY", (0, 0))
+    without = [odd(albums)[1] for albums in (small, large, full)]
+    assert np.subtract(without, given) == pytest.approx([np.log(1.9), 0, 0])
+
+
 def test_a_gallery_that_is_all_varied_sets_its_own_level():
     assert np.median(odd(2 * maps(100))) == 0
 
@@ -108,7 +118,7 @@ def test_nobody_is_odd_where_nothing_can_be_compared(albums):
 
 @pytest.mark.parametrize("subjects", [2, 30])
 @pytest.mark.parametrize("photos", [1, 4])
-@pytest.mark.parametrize("darkness", [3, 30])
+@pytest.mark.parametrize("darkness", [4, 30])
 def test_a_mark_counts_only_against_a_probe_that_has_it_too(subjects, photos, darkness):
     albums, probes = maps(subjects)[:, :photos], maps(4, seed=5)[:, 0]
     albums[1] += sticker(darkness=darkness)

@@ -23,6 +23,9 @@ FOLDS = 10  # so that nobody is measured against their own photos
 RIDGE = 0.03  # is added to the variance in every direction
 LASTING = 0.25  # the share of a photo's squared distance that all of its subject's photos have
 CHANCE = 0.3  # this much oddness in one photo is chance; less is in a mean of several
+# One photo, or two, against a few others is too little to go by. So their usual distance is raised
+# by up to these shares, the more so the further the gallery is below SMALL subjects.
+LEEWAY, SMALL = (1, 0.4), 50
 
 # A few subjects cannot show what is usual, so more are imagined. Their squared distance is a
 # little under a sound photo's, which is the larger the fewer photos it is measured from.
@@ -78,17 +81,18 @@ class Oddness:
         left = np.maximum(1 - scatter, LASTING + (1 - LASTING) / sizes)
         distances = edges.of_mean / left  # as if of one photo
         usual = edges.usual(distances[surveyed], USUAL_EDGES)
-        bent[mapped] = np.maximum(np.log(distances / usual) - CHANCE * left, 0)
+        leeway = 1 + np.select([sizes == 1, sizes == 2], LEEWAY) * max(0, 1 - len(surveyed) / SMALL)
+        bent[mapped] = np.maximum(np.log(distances / (usual * leeway)) - CHANCE * left, 0)
 
         strengths, offsets = np.zeros((2, len(sizes), len(MARKS)))
         filters = np.zeros((len(sizes), WIDTH), np.float32)
         for column, mark in enumerate(MARKS):
             found = _Deviations.of(maps, surveyed, mark.part)
-            usual = found.usual(found.of_photo[surveyed], mark.usual)
+            usual = found.usual(found.of_photo[surveyed], mark.usual) * leeway
             rows = found.of_mean / usual > left + mark.shared[0]
-            strengths[rows, column] = found.of_mean[rows] / usual
-            offsets[rows, column] = found.offsets[rows] / usual
-            filters[rows, mark.part] = found.filters[rows] / usual
+            strengths[rows, column] = (found.of_mean / usual)[rows]
+            offsets[rows, column] = (found.offsets / usual)[rows]
+            filters[rows, mark.part] = found.filters[rows] / usual[rows, None]
         marked = np.flatnonzero(strengths.any(axis=1))
         return cls(bent, mapped[marked], strengths[marked], filters[marked], offsets[marked])
 
