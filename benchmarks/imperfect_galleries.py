@@ -247,7 +247,7 @@ def wrong_labels(everyone: Sequence[Faces]) -> None:
         "100 strangers": lambda trial: staff(trial, 0),
         "100 strangers and 5 staff": lambda trial: staff(trial, 5),
     }
-    for subjects in (30, 100, 400):
+    for subjects in (30, 100, len(SOUND)):
         for name, spoil in spoilers.items():
             trials = [[spoil(Trial(f, seed, subjects)) for seed in range(20)] for f in everyone]
             rates = [[(t.fpir(t.faces.strangers[100:]), t.fnir()) for t in each] for each in trials]
