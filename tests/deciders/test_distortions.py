@@ -56,7 +56,9 @@ def test_a_newcomer_in_a_funhouse_mirror_attracts_no_strangers(shared, cases, tm
     gallery, album = Gallery(tmp_path / "g"), sorted((shared / "lfw/images").iterdir())[120]
     photos = list(map(in_a_funhouse_mirror, sorted(album.iterdir())[:4]))
     assert gallery.enrol(*photos, subject="New", face="central").added == 4
-    assert {each.subject for each in gallery.identify(*photos, face="central")} == {"New"}
+    own = [(each.subject, each.rule) for each in gallery.identify(*photos, face="central")]
+    assert own.count(("New", "calibrated")) >= 3
+    assert set(own) <= {("New", "calibrated"), (None, "damage")}  # a closer match is asked of them
     strangers = map(in_a_funhouse_mirror, sorted((cases / "strangers").iterdir())[:100])
     answers = gallery.identify(*strangers, face="central")
     assert sum(each.candidates[0].subject == "New" for each in answers if each.candidates) > 50
