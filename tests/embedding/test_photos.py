@@ -207,7 +207,7 @@ def test_the_wrong_kind_of_crop_is_warned_of_once(samples, caplog):
     pairs = [("box", NoAlign()), *[("box", Landmarks())] * 2, ("template", Landmarks())]
     for crop, align in pairs:
         matcher = Mock(load=Mock(return_value=Thumbnails(crop=crop)))
-        assert open_photos(dataset, matcher, align, "cpu").edges
+        assert open_photos(dataset, matcher, align, "cpu").maps
     assert len(caplog.records) == 1
     assert "align=box" in caplog.text
 

@@ -215,7 +215,8 @@ def as_format_1(folder):
     content = json.loads((folder / "gallery.json").read_text())["content"]
     del content["references"]
     for segment in content["segments"]:
-        del segment["vectors"]["lengths"], segment["vectors"]["crop/maps"]
+        del segment["vectors"]["lengths"]
+        segment["vectors"].pop("crop/maps", None)
     document = {"format": 1, "checksum": digest(content), "content": content}
     (folder / "gallery.json").write_text(json.dumps(document))
 

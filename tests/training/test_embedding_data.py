@@ -8,6 +8,7 @@ from lightning.pytorch import LightningModule, Trainer
 from osrank.conditions import condition_named
 from osrank.core.arrays import unit
 from osrank.core.records import Sample
+from osrank.embedding import VectorSource
 from osrank.protocols.trial import Probe, Trial
 from osrank.training import EmbeddingDataModule
 
@@ -16,6 +17,8 @@ VECTORS = np.random.default_rng(0).normal(size=(8, 5)).astype(np.float32)
 
 class Source:
     """Gives a sample the row that its key names, and counts the rows that it gives."""
+
+    enrolled = VectorSource.enrolled
 
     computed = 0
 
