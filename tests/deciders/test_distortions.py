@@ -59,7 +59,8 @@ def test_a_newcomer_in_a_funhouse_mirror_attracts_no_strangers(shared, cases, tm
     own = [(each.subject, each.rule) for each in gallery.identify(*photos, face="central")]
     assert own.count(("New", "calibrated")) >= 3
     assert set(own) <= {("New", "calibrated"), (None, "damage")}  # a closer match is asked of them
-    strangers = map(in_a_funhouse_mirror, sorted((cases / "strangers").iterdir())[:100])
-    answers = gallery.identify(*strangers, face="central")
-    assert sum(each.candidates[0].subject == "New" for each in answers if each.candidates) > 50
-    assert sum(each.subject is not None for each in answers) <= 3
+    strangers = list(map(in_a_funhouse_mirror, sorted((cases / "strangers").iterdir())[:100]))
+    for probes in (strangers, [cv2.GaussianBlur(each, (0, 0), 2) for each in strangers]):
+        answers = gallery.identify(*probes, face="central")
+        assert sum(each.candidates[0].subject == "New" for each in answers if each.candidates) > 50
+        assert sum(each.subject is not None for each in answers) <= 3

@@ -70,7 +70,7 @@ def test_members_are_named_and_strangers_are_kept_out(shared, albums, networks, 
     assert shares(gallery, others)[0] >= 0.96
     assert shares(gallery, strangers)[1] <= 0.02
     assert shares(gallery, altered(strangers, blurred, tmp_path))[1] <= 0.02
-    assert shares(gallery, altered(others, blurred, tmp_path))[0] >= 0.5
+    assert shares(gallery, altered(others, blurred, tmp_path))[0] >= 0.71
     assert shares(gallery, altered(strangers, distant, tmp_path))[1] <= 0.03
 
 

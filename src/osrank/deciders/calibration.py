@@ -47,6 +47,7 @@ from osrank.deciders.quality_gate import QualityGate
 from osrank.deciders.vetting import OBJECTIONS, POOR_MATCH, Vetting
 from osrank.search import NOBODY, BlindSearches, Enrolled, Searches
 from osrank.search.neighbours import Hits
+from osrank.search.searches import ScoredHits
 
 TOO_FEW = "too few faces calibrate the gallery for this false-match rate"
 UNRECOGNISABLE = "the face is far outside the calibrated conditions"
@@ -144,13 +145,14 @@ class Calibrated(FittedDecider):
         (hits, _), likely = self._search(searches), self._likely(searches)
         # These faces come without maps, and most strangers share nobody's mark.
         unmarked = replace(self.vetting, oddness=Oddness.of_nobody(len(self.groups)))
+        objections = unmarked.objections(searches, hits.subject, _restored(searches, hits, likely))
         self.trials = _Trials(
             score=hits.score,
             condition=faces.condition,
             likely=likely,
             group=np.where(faces.true_subject == NOBODY, NO_GROUP, self.groups[faces.true_subject]),
             method=self._methods(self.gallery, hits.subject),
-            refused=unmarked.objections(searches, hits.subject, likely > 0) > 0,
+            refused=objections.reason > 0,
             faces=np.bincount(faces.condition, minlength=len(conditions)),
         )
         views = [faces.vectors[faces.condition == each] for each in range(len(conditions))]
@@ -214,11 +216,13 @@ class Calibrated(FittedDecider):
             deviate = NormalDist().inv_cdf(0.5 ** (1 / subjects))  # the median of the highest
             typical[extrapolated] = levels.impostor + deviate * levels.impostor_spread
 
-        def as_vetted(rows: Ints) -> tuple[Searches, Ints, Mask]:
-            return averaged.select(rows), hits.subject[rows], likely[rows] > 0
-
         passing = np.flatnonzero((hits.score >= threshold) & (doubt == ""))
-        doubt[passing] = np.array(OBJECTIONS)[self.vetting.objections(*as_vetted(passing))]
+        objections = self.vetting.objections(
+            averaged.select(passing),
+            hits.subject[passing],
+            _restored(searches, hits, likely)[passing],
+        )
+        doubt[passing] = np.array(OBJECTIONS)[objections.reason]
         if isinstance(searches.probes, PooledProbes):  # they may yet all resemble one subject
             named = (hits.score >= threshold) & (doubt == "")
             doubt[searches.probes.divided[searches.probe] & ~named] = DIVIDED
@@ -228,8 +232,8 @@ class Calibrated(FittedDecider):
         damaged, overruled = doubt == POOR_MATCH, (doubt != "") & (doubt != UNCLEAR)
         for figure in (score, limit, lower, typical):
             figure[overruled] = np.nan
-        if len(poor := np.flatnonzero(damaged)):
-            score[poor], limit[poor] = self.vetting.damage_limits(*as_vetted(poor))
+        poor = damaged[passing]
+        score[damaged], limit[damaged] = objections.cosine[poor], objections.limit[poor]
         rule = np.select([damaged, extrapolated], ["damage", "extrapolated"], "calibrated")
         conditions = self.scorer.known_conditions
         return Decisions(
@@ -308,7 +312,7 @@ class Calibrated(FittedDecider):
         """The gallery without the images that were set aside."""
         return self.gallery.without(self.vetting.set_aside)
 
-    def _search(self, searches: Searches) -> tuple[Hits, Enrolled]:
+    def _search(self, searches: Searches) -> tuple[ScoredHits, Enrolled]:
         """Score against the trusted images only. Also gives the gallery that was searched."""
         probes, aside = searches.probes, self.vetting.set_aside
         if len(aside) and (self.scorer.portable or probes.left_out is not None):
@@ -331,7 +335,7 @@ class Calibrated(FittedDecider):
         return len(set(map(self.scorer.method_for, np.unique(self.gallery.sizes).tolist())) - {""})
 
     def _as_published(
-        self, searches: Searches, hits: Hits, threshold: Floats
+        self, searches: Searches, hits: ScoredHits, threshold: Floats
     ) -> tuple[Hits, Floats]:
         """The same decisions, with a baseline's scores on the whole gallery.
 
@@ -342,7 +346,7 @@ class Calibrated(FittedDecider):
         plain = BlindSearches.scored_by(self.scorer.score, searches, self.fitted)
         accepted = hits.score >= threshold
         renamed = accepted & (plain.subject != hits.subject)
-        shown = Hits(
+        shown = ScoredHits(
             *(np.where(renamed, *pair) for pair in zip(astuple(hits), astuple(plain), strict=True))
         )
         lowered, raised = np.minimum(threshold, shown.score), np.nextafter(shown.score, np.inf)
@@ -396,6 +400,11 @@ def check_copies(conditions: Container[str]) -> None:
             "a distilled matcher is calibrated on degraded copies; "
             "keep blur or downsample in adapted.conditions"
         )
+
+
+def _restored(searches: Searches, hits: ScoredHits, likely: Ints) -> Floats:
+    """The scorer's cosine for each probe with a condition that it knows, as if of one photo."""
+    return np.where(likely > 0, hits.cosine / (1 + gains(searches)), np.nan)
 
 
 def _as_needed(scorer: Scorer, gallery: Enrolled) -> Enrolled:

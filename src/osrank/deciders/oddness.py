@@ -13,12 +13,12 @@ import numpy as np
 
 from osrank.core.arrays import Floats, Ints, Mask, Vectors, places_in_runs
 from osrank.deciders.impostors import IMAGES_PER_SUBJECT
+from osrank.deciders.similarity_levels import SURVEY
 from osrank.embedding.crop_maps import COLOUR, EDGES, SHADING, WIDTH, mirrored
 from osrank.search import Enrolled, Searches
 from osrank.search.blocks import one_blas_thread
 
-SURVEY = 500  # subjects who show what is usual
-TRIMMED = 1 / 3  # of those, the oddest are left out, or people from one camera excuse each other
+TRIMMED = 1 / 3  # the oddest of a survey are left out, or people from one camera excuse each other
 FOLDS = 10  # so that nobody is measured against their own photos
 RIDGE = 0.03  # is added to the variance in every direction
 LASTING = 0.25  # the share of a photo's squared distance that all of its subject's photos have

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,12 +31,23 @@ UNFORESEEN = 0.09  # is added to a subject's damage, since slight damage is easi
 # impostor spreads if that is less.
 FLOOR, FLOOR_SPREADS = 0.35, 4.6
 CEILING = 0.78  # the most that odd crops ask of a match, on the way from the impostor level to 1
+# Undoing a probe's blur lifts a mate's cosine, but also brings out any damage that a stranger
+# shares with the subject. So the lift counts less as that damage grows, and not at all beyond this.
+UNRESTORABLE = 0.5
 
 POOR_MATCH = "the likeness may come from damage in both this photo and the enrolled ones"
 UNREADABLE_SUBJECT = "the nearest subject has no photo that the matcher can read"
 DOUBTFUL_NAME = "the nearest subject's name is in doubt; 'osrank gallery check' says why"
 FEW_FRAMES = "too few of the frames resemble the nearest subject; they may show several people"
 OBJECTIONS = ("", UNREADABLE_SUBJECT, DOUBTFUL_NAME, POOR_MATCH, FEW_FRAMES)
+
+
+class Objections(NamedTuple):
+    """Why each search must not be given its top subject."""
+
+    reason: Ints  # an index into `OBJECTIONS`
+    cosine: Floats  # the probe's mean cosine with a poor subject; NaN for a sound one
+    limit: Floats  # the least that this must be
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,30 +111,30 @@ class Vetting:
         gallery = data.gallery.without(self.set_aside)
         return replace(data, gallery=gallery, unseen=unseen, strangers=strangers)
 
-    def objections(self, searches: Searches, subject: Ints, foreseen: Mask) -> Ints:
-        """Why each search must not be given its top `subject`: an index into `OBJECTIONS`.
+    def objections(self, searches: Searches, subject: Ints, restored: Floats) -> Objections:
+        """`restored` is each probe's cosine with its top `subject` once its condition is undone.
 
-        A `foreseen` probe has a kind of damage that the decider has a threshold for.
+        It is NaN unless the probe has a kind of damage that the decider has a threshold for.
         """
-        cosine, limit = self.damage_limits(searches, subject, foreseen)
+        cosine, limit = self._damage_limits(searches, subject, restored)
         probes, few = searches.probes, np.zeros(len(subject), bool)
         if isinstance(probes, PooledProbes):  # one frame of an enrolled person can carry a set
             means = self.trusted_means(searches, subject)
             few = ~probes.mostly_resemble(searches.probe, means, self.levels.between(APART))
         unreadable = np.isinf(self.damage[subject])
         nameless = np.isin(subject, self.labels.nameless)
-        return np.select([unreadable, nameless, cosine < limit, few], [1, 2, 3, 4])
+        reason = np.select([unreadable, nameless, cosine < limit, few], [1, 2, 3, 4])
+        return Objections(reason, cosine, limit)
 
-    def damage_limits(
-        self, searches: Searches, subject: Ints, foreseen: Mask
+    def _damage_limits(
+        self, searches: Searches, subject: Ints, restored: Floats
     ) -> tuple[Floats, Floats]:
-        """Each probe's mean cosine, and the least that a match needs; NaN for a sound subject."""
         probes, levels = searches.probes, self.levels
         vectors = probes.vectors[searches.probe]
         lengths = None if probes.lengths is None else probes.lengths[searches.probe]
         signs, unreadable = self.quality.signs(vectors, lengths), np.isinf(self.damage[subject])
         damage = np.where(unreadable, 0, self.damage[subject])
-        damage += self.quality.caution + UNFORESEEN * ~foreseen
+        damage += self.quality.caution + UNFORESEEN * np.isnan(restored)
         # A probe whose length is not known may be as poor as the subject.
         own = np.maximum(photo_damage(signs), np.isnan(signs[:, 1]) * damage)
         room = min(1, 1.2 * (1 - levels.impostor))  # less where all vectors are alike
@@ -132,13 +144,15 @@ class Vetting:
             self.distortions.shared(vectors, signs, subject, self.oddness.bent, most),
             most * self.oddness.shared_marks(searches, subject),
         )
-        floors = floor + room * np.maximum(shared_damage(own, damage), distortion)
+        shared = np.maximum(shared_damage(own, damage), distortion)
 
         poor = np.flatnonzero((damage > POOR) | (distortion > 0))
         cosines, lengths_of_means = np.full((2, len(subject)), np.nan)
         found = self.mean_cosines(searches.select(poor), subject[poor])
         cosines[poor], lengths_of_means[poor] = found
-        return cosines, floors * lengths_of_means
+        lift = np.fmax(restored * lengths_of_means - cosines, 0)
+        allowed = lift * np.maximum(1 - shared / UNRESTORABLE, 0)
+        return cosines, (floor + room * shared) * lengths_of_means - allowed
 
     def mean_cosines(self, searches: Searches, subject: Ints) -> tuple[Floats, Floats]:
         """Each probe's mean cosine with a subject's trusted images, and their mean's length."""

@@ -90,6 +90,13 @@ class Matches:
         return replace(self, score=np.asarray(score, np.float64))
 
 
+@dataclass(frozen=True, eq=False)
+class ScoredHits(Hits):
+    """A scorer's hits."""
+
+    cosine: Floats  # with which its search found the subject; -inf if it then named another
+
+
 class BlindSearches:
     """Searches without their labels, as a scorer is given them.
 
@@ -171,7 +178,7 @@ class BlindSearches:
     @staticmethod
     def scored_by(
         score: Callable[["BlindSearches"], Matches], searches: Searches, fitted: Mask | None
-    ) -> Hits:
+    ) -> ScoredHits:
         """A scorer's matches, with the rank that its last search gave the mate.
 
         The scorer gets the searches shuffled, since their order can give the labels away.
@@ -190,6 +197,8 @@ class BlindSearches:
         searches, searched = blind.__searches, blind.__last
         named = matches.subject == searches.probes.true_subject[searches.probe]
         rank = np.where(named, 1, np.maximum(searched.mate_rank, 2)) * searches.mated
-        rank = np.where(matches.subject == searched.subject, searched.mate_rank, rank)
+        found = matches.subject == searched.subject
+        rank = np.where(found, searched.mate_rank, rank)
+        cosines = np.where(found, searched.score, -np.inf)
         scores = np.where(matches.subject == NOBODY, -np.inf, matches.score)  # an empty list
-        return Hits(matches.subject[back], scores[back], rank[back])
+        return ScoredHits(matches.subject[back], scores[back], rank[back], cosines[back])
