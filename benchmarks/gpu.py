@@ -1,6 +1,6 @@
 """Each step that takes `device`: on a GPU, on the same machine's CPU, and as a plain PyTorch loop.
 
-Times are wall time, the mostly the best of three runs after a first; in tuning, the second epoch.
+Times are wall time, mostly the best of three runs after a first; in tuning, the second epoch.
 IR-101's weights, the crops and the vectors are random, since speed does not depend on them.
 """
 

@@ -9,7 +9,7 @@ import csv
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache, partial
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 from unittest.mock import patch
 from zlib import crc32
@@ -21,6 +21,7 @@ from lfw_open_set import ALIGN, CONDITIONS, ENROLLED, MATCHER, SECOND_MATCHER, S
 
 from osrank.align import NoAlign, largest
 from osrank.conditions import Original
+from osrank.conditions.damage import Blur
 from osrank.core.arrays import Floats, Ints, Pixels, Vectors, lengths_of, unit
 from osrank.core.errors import UnusableImageError
 from osrank.core.hardware import in_threads
@@ -33,7 +34,7 @@ from osrank.deciders.decider import copy_conditions
 from osrank.deciders.distortions import FACES, distorted_pictures, distortion_directions
 from osrank.deciders.image_quality import UNREADABLE, photo_damage
 from osrank.deciders.quality_gate import unrecognisable_pictures
-from osrank.deciders.vetting import distortion_sources
+from osrank.deciders.vetting import POOR_MATCH, distortion_sources
 from osrank.embedding import Embedder
 from osrank.embedding.crop_maps import WIDTH, crop_maps
 from osrank.embedding.embedder import find_faces
@@ -54,7 +55,11 @@ MATE_OF = np.concatenate([[n] * len(album[ENROLLED:]) for n, album in enumerate(
 NEWCOMERS = range(380, 392), range(392, 404)
 DAMAGED_STRANGERS = slice(300, 600), slice(600, 900)
 DETECTED = ", detected"  # ends the name of a held-out kind that comes before detection
+DEGRADED = ", degraded"  # ends the name of a kind that one of `DEGRADATIONS` follows
+COPIES = copy_conditions(AdaptedSettings().conditions)
+DEGRADATIONS = Blur(sigma=3.5), *COPIES.values()
 FIRSTS = [photo for album in ALBUMS for photo in album[:ENROLLED]]
+OTHERS = [photo for album in ALBUMS for photo in album[ENROLLED:]]
 # One of LFW's own photos of Erdogan shows someone else, so a clean gallery goes without him.
 SOUND = [
     number
@@ -79,12 +84,15 @@ def crops(*photos: Path) -> list[Pixels]:
     return [crop for found in in_threads(central, photos) for crop in found]
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def damaged_crops(name: str, kind: str, *photos: Path) -> list[Pixels]:
+    random = generator(name, kind)
+    if kind.endswith(DEGRADED):
+        made = damaged_crops(name, kind.removesuffix(DEGRADED), *photos)
+        return [then.transform(crop, random) for crop, then in zip(made, cycle(DEGRADATIONS))]
     if kind.endswith(DETECTED):
         made = damaged_crops(name, kind.removesuffix(DETECTED), *photos)
         return list(in_threads(aligned_again, made))
-    random = generator(name, kind)
     return [damaged(crop, kind, random) if kind else crop for crop in crops(*photos)]
 
 
@@ -108,13 +116,12 @@ class Faces:
         self.unrecognisable = unit(self.matcher.embed(unrecognisable_pictures()))
         self._bent: dict[tuple[int, str], Vectors] = {}
         self._embedded: dict[tuple[str, str], Views] = {}
-        others = [photo for album in ALBUMS for photo in album[ENROLLED:]]
         self.distortions = self.learn_distortions(crops(*FIRSTS[::ENROLLED][:FACES]), range(FACES))
         self.enrolled = self.embed("enrolled", FIRSTS, CONDITIONS)
-        self.mates = self.embed("mates", others)[ORIGINAL]
+        self.mates = self.embed("mates", OTHERS)[ORIGINAL]
         self.strangers = self.embed("strangers", STRANGERS)[ORIGINAL]
         self.blurred = self.embed("blurred", STRANGERS[:1000], ["blur"])["blur"]
-        assert (len(self.enrolled[ORIGINAL]), len(self.mates)) == (len(FIRSTS), len(others))
+        assert (len(self.enrolled[ORIGINAL]), len(self.mates)) == (len(FIRSTS), len(OTHERS))
 
     def learn_distortions(self, pixels: Sequence[Pixels], subjects: Iterable[int]) -> Vectors:
         """From the crops that a gallery would choose. Each crop's bent copies are embedded once."""
@@ -140,7 +147,7 @@ class Faces:
         path = self.keep and self.keep / f"{self.name} {name} {kind}.npz"
         if path and path.exists():
             return dict(np.load(path))
-        conditions = {ORIGINAL: Original()} | copy_conditions(AdaptedSettings().conditions)
+        conditions = {ORIGINAL: Original()} | COPIES
         pixels = damaged_crops(name, kind, *photos)
         made = Embedder(NoAlign(), self.matcher).embed(
             pixels, [conditions[v] for v in views], [0] * len(pixels)
@@ -264,11 +271,10 @@ def newcomer(faces: Faces, kind: str, trial: Trial, number: int, photos: int = E
     return trial.add(own, lambda: damaged_crops("newcomers", kind, *paths)[rows])
 
 
-def alike(faces: Faces, kind: str) -> Vectors:
+def alike(faces: Faces, kind: str, then: str = "") -> Vectors:
     """Strangers with that damage."""
-    return faces.embed("alike", STRANGERS[DAMAGED_STRANGERS[kind not in DEVELOPMENT]], kind=kind)[
-        ORIGINAL
-    ]
+    photos = STRANGERS[DAMAGED_STRANGERS[kind not in DEVELOPMENT]]
+    return faces.embed("alike", photos, kind=kind + then)[ORIGINAL]
 
 
 def print_summary(name: str, fpirs: Floats) -> None:
@@ -279,8 +285,8 @@ def print_summary(name: str, fpirs: Floats) -> None:
 
 def poor_newcomers(everyone: Sequence[Faces]) -> None:
     print("\nOne newcomer in four poor photos beside 100 subjects, 12 times.")
-    print("FPIR of strangers with that damage: mean / worst; photos left out;")
-    print("FNIR on the newcomer's clean photos / on those with that damage")
+    print("FPIR of strangers with that damage: mean / worst; the mean if they are degraded too;")
+    print("photos left out; FNIR on the newcomer's clean photos / on those with that damage")
 
     def figures(faces: Faces, kind: str) -> list[float]:
         people = NEWCOMERS[kind not in DEVELOPMENT]
@@ -291,7 +297,8 @@ def poor_newcomers(everyone: Sequence[Faces]) -> None:
             trial = newcomer(faces, kind, Trial(faces, number, 100), number).calibrated()
             left_out = np.count_nonzero(trial.decider.vetting.unreadable >= ENROLLED * 100)
             missed = [trial.fnir(each[MATE_OF[mated] == people[number]], 100) for each in mates]
-            return [trial.fpir(alike(faces, kind)), left_out / ENROLLED, *missed]
+            fpirs = [trial.fpir(alike(faces, kind, then)) for then in ("", DEGRADED)]
+            return [*fpirs, left_out / ENROLLED, *missed]
 
         rates = over(range(12), one)
         return [rates[:, 0].mean(), rates[:, 0].max(), *rates[:, 1:].mean(axis=0)]
@@ -309,6 +316,7 @@ def poor_newcomers(everyone: Sequence[Faces]) -> None:
             rows.append([figures(faces, kind) for faces in everyone])
             print_row(kind, *rows[-1])
         print_summary(name, np.array(rows)[..., 0])
+        print_summary(name + DEGRADED, np.array(rows)[..., 2])
         print_row(f"{name}: mean FNIRs", *np.mean(rows, axis=0)[:, -2:])
 
 
@@ -343,6 +351,19 @@ def good_photos(everyone: Sequence[Faces]) -> None:
     for pose in ("frontal", "profile"):
         photos = sorted(SHARED.glob(f"cfp/images/*/{pose}*"))
         print_row(f"CFP {pose}", *(left_out(f, f.embed(pose, photos)[ORIGINAL]) for f in everyone))
+
+
+def price_of_doubt(everyone: Sequence[Faces]) -> None:
+    print("\nReal people's mates who are undecided for damage: clean / degraded")
+
+    def doubted(faces: Faces, seed: int) -> list[float]:
+        trial, shares = Trial(faces, seed, 100).calibrated(), []
+        for kind in ("", DEGRADED):
+            mates = faces.embed("mates", OTHERS, kind=kind)[ORIGINAL]
+            shares.append(trial.ask(mates[np.isin(MATE_OF, trial.people)]).doubt)
+        return [np.mean(np.array(each) == POOR_MATCH) for each in shares]
+
+    print_row("100 x 4", *(over(range(20), partial(doubted, f)).mean(axis=0) for f in everyone))
 
 
 def price_of_oddness(everyone: Sequence[Faces]) -> None:
@@ -413,6 +434,7 @@ def main() -> None:
         "poor": poor_newcomers,
         "less": less_evidence,
         "good": good_photos,
+        "doubt": price_of_doubt,
         "price": price_of_oddness,
         "small": small_galleries,
     }
