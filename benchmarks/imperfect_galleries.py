@@ -332,7 +332,7 @@ def less_evidence(everyone: Sequence[Faces]) -> None:
 
         return over(range(6), one).mean()
 
-    for shape in ((100, 4, 5), (100, 2, 1), (100, 1, 1), (10, 4, 1), (4, 4, 1), (1, 4, 1)):
+    for shape in ((100, 4, 5), (100, 2, 1), (100, 1, 1), *product((10, 4, 1), (4, 2, 1), [1])):
         for name, kinds in (("marks", HELD_OUT_MARKS), ("warps", HELD_OUT_WARPS)):
             fpirs = [[fpir(faces, kind, *shape) for faces in everyone] for kind in [*kinds][::3]]
             print_summary("{} x {} and {} new, ".format(*shape) + name, np.array(fpirs))

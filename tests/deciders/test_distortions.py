@@ -1,5 +1,7 @@
 """The subspace of distortions, on drawn pictures, simulated vectors and real bent photos."""
 
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -7,7 +9,14 @@ from PIL import Image
 
 from osrank import Gallery
 from osrank.core.arrays import unit
-from osrank.deciders.distortions import FACES, KINDS, distorted_pictures, distortion_directions
+from osrank.deciders.distortions import (
+    FACES,
+    KINDS,
+    Distortions,
+    distorted_pictures,
+    distortion_directions,
+)
+from osrank.search import Enrolled
 from tests.commands import in_process
 
 PICTURES = FACES * (1 + KINDS)
@@ -39,6 +48,28 @@ def test_a_matcher_that_ignores_distortions_gives_no_directions():
     assert not distortion_directions(np.ones((PICTURES, 16), np.float32)).any()
 
 
+def added_to_a_match(subjects, bend, directions):
+    """For the first of so many subjects and a stranger, where everyone is as bent."""
+    random = np.random.default_rng(subjects)
+    faces = np.hstack([np.full((subjects + 1, 1), bend), np.zeros((subjects + 1, 15))])
+    faces = unit(np.hstack([faces, unit(random.normal(size=(subjects + 1, 112)))]))
+    signs, first = np.zeros((subjects, 3), np.float32), np.array([0])
+    gallery = Enrolled(faces[1:], np.ones(subjects, int))
+    found = Distortions.of(gallery, np.ones(subjects, bool), signs, directions)
+    return found.shared(faces[:1], signs[:1], first, np.zeros(subjects), most=0.4).item()
+
+
+def test_a_tiny_gallery_does_not_take_its_own_bend_for_usual():
+    directions = np.eye(16, 128, dtype=np.float32)
+    two, five, many = (added_to_a_match(count, 0.4, directions) for count in (2, 5, 20))
+    assert two > 2 * five > 4 * many
+    assert added_to_a_match(2, 0, directions) == added_to_a_match(2, 0.4, None) == 0
+
+
+def test_a_tiny_gallery_can_still_name_a_suspect_subject():
+    assert added_to_a_match(2, 0.8, np.eye(16, 128, dtype=np.float32)) < 0.3
+
+
 def in_a_funhouse_mirror(photo):
     rows, columns = np.mgrid[:250, :250].astype(np.float32)
     x = columns + 6 * np.sin((columns - 125) / 13) * np.cos((rows - 50) / 18)
@@ -46,19 +77,27 @@ def in_a_funhouse_mirror(photo):
 
 
 @pytest.mark.slow
-def test_a_newcomer_in_a_funhouse_mirror_attracts_no_strangers(shared, cases, tmp_path):
+@pytest.mark.parametrize(("others", "size"), [(30, 4), (1, 2)])
+def test_a_newcomer_in_a_funhouse_mirror_attracts_no_strangers(
+    shared, cases, tmp_path, others, size
+):
+    for folder in sorted((cases / "thirty").iterdir())[:others]:
+        (copies := tmp_path / "others" / folder.name).mkdir(parents=True)
+        for photo in sorted(folder.iterdir())[:size]:
+            shutil.copy(photo, copies)
     done = in_process(
-        *("enrol", tmp_path / "g", cases / "thirty", "--face", "central", "matcher=onnx"),
+        *("enrol", tmp_path / "g", tmp_path / "others", "--face", "central", "matcher=onnx"),
         f"matcher.weights={shared}/models/mobilefacenet_ms1m.onnx",
         f"align.weights={shared}/models/face_detection_yunet_2023mar.onnx",
     )
     assert done.returncode == 0, done.stderr
     gallery, album = Gallery(tmp_path / "g"), sorted((shared / "lfw/images").iterdir())[120]
-    photos = list(map(in_a_funhouse_mirror, sorted(album.iterdir())[:4]))
-    assert gallery.enrol(*photos, subject="New", face="central").added == 4
+    photos = list(map(in_a_funhouse_mirror, sorted(album.iterdir())[:size]))
+    assert gallery.enrol(*photos, subject="New", face="central").added == size
     own = [(each.subject, each.rule) for each in gallery.identify(*photos, face="central")]
-    assert own.count(("New", "calibrated")) >= 3
-    assert set(own) <= {("New", "calibrated"), (None, "damage")}  # a closer match is asked of them
+    named = "New", "calibrated" if others == 30 else "extrapolated"
+    assert own.count(named) >= size - 1
+    assert set(own) <= {named, (None, "damage")}  # a closer match is asked of them
     strangers = list(map(in_a_funhouse_mirror, sorted((cases / "strangers").iterdir())[:100]))
     for probes in (strangers, [cv2.GaussianBlur(each, (0, 0), 2) for each in strangers]):
         answers = gallery.identify(*probes, face="central")
