@@ -48,6 +48,14 @@ def test_restoring_counts_for_less_as_the_damage_grows_and_at_last_for_nothing()
     assert not eased[2].any()
 
 
+def test_restoring_counts_for_nothing_with_a_subject_who_looks_bent():
+    decider, searches = among_poor_subjects(0.35, "blur")
+    oddness = replace(decider.vetting.oddness, bent=1.5 * (EVERYONE % 2))
+    decider.vetting = replace(decider.vetting, oddness=oddness)
+    eased = limits(decider, searches, -1.0) - limits(decider, searches, 0.9)
+    assert np.array_equal(eased > 0, EVERYONE % 2 == 0)
+
+
 def test_restoring_never_raises_a_limit():
     decider, searches = among_poor_subjects(0.35, "blur")
     assert np.array_equal(limits(decider, searches, -1.0), limits(decider, searches, -np.inf))

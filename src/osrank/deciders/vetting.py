@@ -9,7 +9,7 @@ import numpy as np
 from osrank.core.arrays import Floats, Ints, Mask, Vectors, unit
 from osrank.core.records import ORIGINAL
 from osrank.deciders.contract import FitData, State, prefixed, substate
-from osrank.deciders.distortions import FACES, LISTED, Distortions
+from osrank.deciders.distortions import FACES, LISTED, ODDEST, Distortions
 from osrank.deciders.image_quality import (
     POOR,
     UNREADABLE,
@@ -32,7 +32,8 @@ UNFORESEEN = 0.09  # is added to a subject's damage, since slight damage is easi
 FLOOR, FLOOR_SPREADS = 0.35, 4.6
 CEILING = 0.78  # the most that odd crops ask of a match, on the way from the impostor level to 1
 # Undoing a probe's blur lifts a mate's cosine, but also brings out any damage that a stranger
-# shares with the subject. So the lift counts less as that damage grows, and not at all beyond this.
+# shares with the subject. So the lift counts less as that damage grows. It counts for nothing
+# beyond this, or for a subject who plainly looks bent.
 UNRESTORABLE = 0.5
 
 POOR_MATCH = "the likeness may come from damage in both this photo and the enrolled ones"
@@ -151,8 +152,8 @@ class Vetting:
         found = self.mean_cosines(searches.select(poor), subject[poor])
         cosines[poor], lengths_of_means[poor] = found
         lift = np.fmax(restored * lengths_of_means - cosines, 0)
-        allowed = lift * np.maximum(1 - shared / UNRESTORABLE, 0)
-        return cosines, (floor + room * shared) * lengths_of_means - allowed
+        lift *= np.maximum(1 - shared / UNRESTORABLE, 0) * (self.oddness.bent[subject] < ODDEST)
+        return cosines, (floor + room * shared) * lengths_of_means - lift
 
     def mean_cosines(self, searches: Searches, subject: Ints) -> tuple[Floats, Floats]:
         """Each probe's mean cosine with a subject's trusted images, and their mean's length."""
