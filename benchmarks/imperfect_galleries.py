@@ -357,11 +357,10 @@ def price_of_doubt(everyone: Sequence[Faces]) -> None:
     print("\nReal people's mates who are undecided for damage: clean / degraded")
 
     def doubted(faces: Faces, seed: int) -> list[float]:
-        trial, shares = Trial(faces, seed, 100).calibrated(), []
-        for kind in ("", DEGRADED):
-            mates = faces.embed("mates", OTHERS, kind=kind)[ORIGINAL]
-            shares.append(trial.ask(mates[np.isin(MATE_OF, trial.people)]).doubt)
-        return [np.mean(np.array(each) == POOR_MATCH) for each in shares]
+        trial = Trial(faces, seed, 100).calibrated()
+        mated = np.isin(MATE_OF, trial.people)
+        mates = faces.mates, faces.embed("mates", OTHERS, kind=DEGRADED)[ORIGINAL]
+        return [np.mean(np.array(trial.ask(each[mated]).doubt) == POOR_MATCH) for each in mates]
 
     print_row("100 x 4", *(over(range(20), partial(doubted, f)).mean(axis=0) for f in everyone))
 

@@ -7,7 +7,6 @@ import pytest
 
 from osrank.core.arrays import unit
 from osrank.deciders.vetting import POOR_MATCH
-from osrank.search import Probes, Searches
 from tests.deciders.worlds import World, calibrated, scored
 
 SUBJECTS = 150
@@ -20,8 +19,8 @@ def among_poor_subjects(damage, condition, seed=0):
     gallery = world.enrol([4] * SUBJECTS)
     decider = calibrated("adapted", gallery)
     decider.vetting = replace(decider.vetting, damage=np.full(SUBJECTS, damage))
-    probes = Probes(gallery, world.photos(world.people)[condition], EVERYONE)
-    return decider, Searches(probes, EVERYONE, np.ones(SUBJECTS, bool))
+    searches = world.both_searches(gallery, condition)
+    return decider, searches.select(searches.mated)
 
 
 def limits(decider, searches, restored):
