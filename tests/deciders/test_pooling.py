@@ -11,8 +11,9 @@ from scipy.stats import norm
 from osrank.core.arrays import lengths_of, unit
 from osrank.deciders import Pooling, TargetFpir
 from osrank.deciders.calibration import DIVIDED
-from osrank.deciders.pooling import CAUTIOUS_SHIFT, StrangerRise
+from osrank.deciders.pooling import CAUTIOUS_SHIFT, StrangerRise, with_maps
 from osrank.deciders.vetting import FEW_FRAMES
+from osrank.embedding import crop_maps
 from osrank.search import Enrolled, Searches
 from tests.deciders.worlds import World, calibrated, through_a_file
 
@@ -113,6 +114,20 @@ def test_unreadable_frames_have_no_vote_unless_there_are_no_others(crowd):
     mixed = crowd.searches(np.hstack([wrecks, good])).probes
     assert (mixed.unreadable.tolist(), mixed.weight.tolist()) == ([1, 1, 1, 0], [0, 0, 0, 1])
     assert not crowd.searches(wrecks).probes.unreadable.any()
+
+
+def test_a_frame_that_is_set_aside_does_not_dilute_a_sets_map(crowd):
+    frames = np.hstack([crowd.frames(crowd.enrolled[:2], 3), crowd.frames(crowd.enrolled[2:4], 2)])
+    marks = np.repeat([1, 0, 2, 0], [3, 2, 3, 2])[:, None] * np.ones(crop_maps.WIDTH)
+    probes = with_maps(crowd.searches(frames).probes, [5, 5], marks.__getitem__)
+    np.testing.assert_allclose(probes.maps(np.array([1, 0, 1])), marks[[5, 0, 5]], atol=1e-6)
+
+
+def test_a_templates_map_is_the_mean_of_its_images(crowd):
+    maps = crowd.random.normal(size=(4, crop_maps.WIDTH))
+    plain = Searches.non_mated(crowd.gallery, crowd.people(3)).probes
+    found = with_maps(plain, [1, 0, 3], maps.__getitem__).maps(np.arange(3))
+    np.testing.assert_allclose(found, [maps[0], 0 * maps[0], maps[1:].mean(axis=0)], atol=1e-6)
 
 
 def test_an_enrolled_intruder_gives_no_stranger_a_name(crowd):

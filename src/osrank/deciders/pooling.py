@@ -5,7 +5,7 @@ too, by less. Both go by how much the frames differ, not by how many there are: 
 a photo are still one photo. `gain` measures that, and `StrangerRise` allows for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import NormalDist
@@ -16,6 +16,7 @@ from osrank.core.arrays import Floats, Ints, Mask, Vectors, lengths_of, unit
 from osrank.deciders.image_quality import UNREADABLE, ImageQuality, photo_damage
 from osrank.deciders.label_audit import people_in
 from osrank.deciders.similarity_levels import SimilarityLevels
+from osrank.embedding.crop_maps import WIDTH
 from osrank.search import NOBODY, Enrolled, Probes, Searches
 from osrank.search.blocks import one_blas_thread
 
@@ -127,6 +128,25 @@ class Pooling:
         copies = np.count_nonzero(frames @ frames.T >= alike, axis=1)
         weights: Floats = np.exp(-STEEPNESS * (damage - damage.min())) / np.maximum(copies, 1)
         return weights / float(weights.sum())
+
+
+def with_maps(probes: Probes, sizes: Sequence[int], of_frames: Callable[[Ints], Vectors]) -> Probes:
+    """Probes of so many frames each, whose map is their frames' mean, weighted as in pooling.
+
+    A frame that was set aside thus cannot dilute a mark that the pooled ones share.
+    """
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    weight = probes.weight if isinstance(probes, PooledProbes) else 1 / np.bincount(owner)[owner]
+
+    def maps(rows: Ints) -> Vectors:
+        frames = np.flatnonzero(np.isin(owner, rows) & (weight > 0))
+        wanted, means = np.unique(rows), np.zeros((len(rows), WIDTH), np.float32)
+        if len(frames):
+            weighted = weight[frames, None] * of_frames(frames)
+            np.add.at(means, np.searchsorted(wanted, owner[frames]), weighted)
+        return means[np.searchsorted(wanted, rows)]
+
+    return replace(probes, maps=maps)
 
 
 def gain_of(means: Vectors) -> Floats:

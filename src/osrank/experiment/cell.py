@@ -19,6 +19,7 @@ from osrank.core.options import flattened
 from osrank.core.parts import plain
 from osrank.core.records import Drop, Tracker, count_drops
 from osrank.deciders import Decider, FitData, FittedDecider, Pooling, State, TrainingSearches
+from osrank.deciders.pooling import with_maps
 from osrank.embedding import CachedPhotos, VectorSource
 from osrank.experiment import evaluation
 from osrank.experiment.evaluation import Evaluation, describe_geometry
@@ -231,16 +232,14 @@ class Cell:
             return searches
         damage = settings.degradation, trial.degraded
         (enrolled,) = source.enrolled(trial.gallery_samples, [Original()], settings.seed, *damage)
+        samples, sizes = trial.probe_samples, [len(probe.samples) for probe in trial.probes]
 
-        def of_probes(rows: Ints) -> Vectors:
-            sets = [trial.probes[row].samples for row in rows]
-            samples = [sample for frames in sets for sample in frames]
-            (maps,) = source.vectors(samples, [settings.condition], settings.seed)
-            parts = np.split(maps, np.cumsum(list(map(len, sets)))[:-1])
-            return np.array([part.sum(axis=0) / max(len(part), 1) for part in parts])
+        def of_frames(rows: Ints) -> Vectors:
+            frames = [samples[row] for row in rows]
+            return source.vectors(frames, [settings.condition], settings.seed)[0]
 
-        gallery = replace(searches.gallery, maps=enrolled)
-        return replace(searches, probes=replace(searches.probes, gallery=gallery, maps=of_probes))
+        probes = replace(searches.probes, gallery=replace(searches.gallery, maps=enrolled))
+        return replace(searches, probes=with_maps(probes, sizes, of_frames))
 
     def _training(
         self, trial: Trial, searches: Searches, subjects: Mask, matcher: Matcher

@@ -19,8 +19,9 @@ from osrank.core.records import ORIGINAL, Dataset, Drop, Sample
 from osrank.core.terminal import progress
 from osrank.deciders import Calibrated, Decisions, PooledProbes, Pooling
 from osrank.deciders.contract import Grounds
+from osrank.deciders.pooling import with_maps
 from osrank.embedding import Embedder, FacePolicy
-from osrank.embedding.crop_maps import crop_maps, maps_on_call
+from osrank.embedding.crop_maps import maps_on_call
 from osrank.embedding.embedder import NoFaceError
 from osrank.files.discovery import BROKEN_LINK, UNREADABLE_FOLDER
 from osrank.files.frames import has_several_frames
@@ -97,14 +98,12 @@ class Search:
         vetting = session.vetting if isinstance(self.decider, str) else self.decider.vetting
         pooling = Pooling(vetting.levels, vetting.quality, bool(session.manifest.recipe.align))
         probes = pooling.probes(session.snapshot.enrolled, embedded, [len(embedded)])
-        if crops:
-            probes = replace(probes, maps=lambda _: crop_maps(crops).mean(axis=0, keepdims=True))
         rows = count()
         frames = [f if f.set_aside else _weighed(f, probes, next(rows)) for f in frames]
         best = max(frames, key=lambda frame: frame.weight)
-        return self._searched([replace(asked, frames=tuple(frames), picture=best.picture)], probes)[
-            0
-        ]
+        asked = replace(asked, frames=tuple(frames), picture=best.picture)
+        mapped = with_maps(probes, [len(crops)], maps_on_call(crops)) if crops else probes
+        return self._searched([asked], mapped)[0]
 
     def _of_vectors(self, dataset: Dataset) -> list[Identification]:
         rows = [sample.row for sample in dataset.samples]
