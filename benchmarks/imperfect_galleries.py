@@ -323,19 +323,23 @@ def poor_newcomers(everyone: Sequence[Faces]) -> None:
 def less_evidence(everyone: Sequence[Faces]) -> None:
     print("\nEvery third held-out kind in other galleries, 6 times. FPIR with that damage")
 
-    def fpir(faces: Faces, kind: str, subjects: int, photos: int, newcomers: int) -> float:
+    def fpir(faces: Faces, kind: str, subjects: int, photos: int, newcomers: int) -> Floats:
         def one(seed: int) -> list[float]:
             trial = Trial(faces, seed, subjects, photos)
             for number in range(seed, seed + newcomers):
                 newcomer(faces, kind, trial, number, photos)
-            return [trial.calibrated().fpir(alike(faces, kind))]
+            trial.calibrated()
+            return [trial.fpir(alike(faces, kind, then)) for then in ("", DEGRADED)]
 
-        return over(range(6), one).mean()
+        return over(range(6), one).mean(axis=0)
 
-    for shape in ((100, 4, 5), (100, 2, 1), (100, 1, 1), *product((10, 4, 1), (4, 2, 1), [1])):
+    small = product((1, 4, 10, 20), (4, 2, 1), [1])
+    for shape in (*small, (10, 4, 5), (100, 1, 1), (100, 2, 1), (100, 4, 5)):
         for name, kinds in (("marks", HELD_OUT_MARKS), ("warps", HELD_OUT_WARPS)):
             fpirs = [[fpir(faces, kind, *shape) for faces in everyone] for kind in [*kinds][::3]]
-            print_summary("{} x {} and {} new, ".format(*shape) + name, np.array(fpirs))
+            label = "{} x {} and {} new, ".format(*shape) + name
+            print_summary(label, np.array(fpirs)[..., 0])
+            print_summary(label + DEGRADED, np.array(fpirs)[..., 1])
 
 
 def good_photos(everyone: Sequence[Faces]) -> None:
@@ -376,24 +380,26 @@ def price_of_oddness(everyone: Sequence[Faces]) -> None:
         trial.views[ORIGINAL][MAP] = np.nan
         return [trial.calibrated().fnir(*mates), with_maps]
 
-    def of_group(faces: Faces, seed: int, photos: int, group: str) -> list[float]:
-        trial = Trial(faces, seed, 100, photos)
+    def of_group(faces: Faces, seed: int, shape: tuple[int, int], group: str) -> list[float]:
+        trial = Trial(faces, seed, *shape)
         mated = np.isin(MATE_OF, trial.people) & (group_of == group)
-        return fnirs(trial, faces.mates[mated], (MATE_OF[mated, None] == trial.people).argmax(1))
+        labels = (MATE_OF[mated, None] == trial.people).argmax(1)
+        return fnirs(trial, faces.mates[mated], labels) if mated.any() else [np.nan] * 2
 
-    for photos, group in product((4, 1), sorted(set(group_of) - {""})):
-        rates = [
-            over(range(20), partial(of_group, f, photos=photos, group=group)) for f in everyone
-        ]
-        print_row(f"100 x {photos}, {group}", *np.mean(rates, axis=1))
+    for shape, group in product(product((100, 20), (4, 1)), sorted(set(group_of) - {""})):
+        figures = [partial(of_group, faces, shape=shape, group=group) for faces in everyone]
+        rates = [over(range(2000 // shape[0]), each) for each in figures]
+        print_row("{} x {}, ".format(*shape) + group, *np.nanmean(rates, axis=1))
 
     albums = [sorted(folder.iterdir()) for folder in sorted((SHARED / "cfp/images").iterdir())]
     whole = tuple(photo for album in albums[:100] if len(crops(*album)) == 10 for photo in album)
 
-    def from_cfp(faces: Faces, person: int, rows: list[int], probes: slice) -> list[float]:
+    def from_cfp(faces: Faces, person: int, size: int, pose: str) -> list[float]:
+        rows, probes = poses[pose]
         views, first = faces.embed("cfp", whole, CONDITIONS), 10 * person
         own = {name: view[first:][rows] for name, view in views.items()}
-        return fnirs(Trial(faces, person, 100).add(own, list), views[ORIGINAL][first:][probes], 100)
+        trial = Trial(faces, person, size).add(own, list)
+        return fnirs(trial, views[ORIGINAL][first:][probes], size)
 
     poses = {
         "4 frontals, in frontals": ([0, 1, 2, 3], slice(4, 6)),
@@ -402,10 +408,10 @@ def price_of_oddness(everyone: Sequence[Faces]) -> None:
         "4 profiles, in frontals": ([6, 7, 8, 9], slice(4, 6)),
         "3 profiles, in profiles": ([6, 7, 8], slice(9, 10)),
     }
-    for name, (rows, probes) in poses.items():
-        figures = [partial(from_cfp, faces, rows=rows, probes=probes) for faces in everyone]
+    for size, pose in product((100, 20), poses):
+        figures = [partial(from_cfp, faces, size=size, pose=pose) for faces in everyone]
         rates = [over(range(len(whole) // 10), each) for each in figures]
-        print_row(f"A CFP newcomer from {name}", *np.mean(rates, axis=1))
+        print_row(f"Beside {size}, a CFP newcomer from {pose}", *np.mean(rates, axis=1))
 
 
 def small_galleries(everyone: Sequence[Faces]) -> None:

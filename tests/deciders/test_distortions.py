@@ -48,26 +48,18 @@ def test_a_matcher_that_ignores_distortions_gives_no_directions():
     assert not distortion_directions(np.ones((PICTURES, 16), np.float32)).any()
 
 
-def added_to_a_match(subjects, bend, directions):
-    """For the first of so many subjects and a stranger, where everyone is as bent."""
-    random = np.random.default_rng(subjects)
-    faces = np.hstack([np.full((subjects + 1, 1), bend), np.zeros((subjects + 1, 15))])
-    faces = unit(np.hstack([faces, unit(random.normal(size=(subjects + 1, 112)))]))
-    signs, first = np.zeros((subjects, 3), np.float32), np.array([0])
-    gallery = Enrolled(faces[1:], np.ones(subjects, int))
-    found = Distortions.of(gallery, np.ones(subjects, bool), signs, directions)
-    return found.shared(faces[:1], signs[:1], first, np.zeros(subjects), most=0.4).item()
+@pytest.mark.parametrize("width", [128, 512])
+def test_a_bend_that_all_subjects_have_does_not_pass_for_ordinary(width):
+    random, directions = np.random.default_rng(0), np.eye(16, width, dtype=np.float32)
 
+    def beyond(bend):
+        faces = unit(unit(random.normal(size=(400, width))) + bend * directions[0])
+        gallery, signs = Enrolled(faces[:200], np.ones(200, int)), np.zeros((200, 3), np.float32)
+        found = Distortions.of(gallery, np.ones(200, bool), signs, directions)
+        return found.beyond_ordinary(faces[200:], np.arange(200)).mean()
 
-def test_a_tiny_gallery_does_not_take_its_own_bend_for_usual():
-    directions = np.eye(16, 128, dtype=np.float32)
-    two, five, many = (added_to_a_match(count, 0.4, directions) for count in (2, 5, 20))
-    assert two > 2 * five > 4 * many
-    assert added_to_a_match(2, 0, directions) == added_to_a_match(2, 0.4, None) == 0
-
-
-def test_a_tiny_gallery_can_still_name_a_suspect_subject():
-    assert added_to_a_match(2, 0.8, np.eye(16, 128, dtype=np.float32)) < 0.3
+    assert -0.05 < beyond(0) < 0
+    assert beyond(0.7) > 0.2
 
 
 def in_a_funhouse_mirror(photo):
@@ -77,7 +69,7 @@ def in_a_funhouse_mirror(photo):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("others", "size"), [(30, 4), (1, 2)])
+@pytest.mark.parametrize(("others", "size"), [(30, 4), (1, 2), (4, 1)])
 def test_a_newcomer_in_a_funhouse_mirror_attracts_no_strangers(
     shared, cases, tmp_path, others, size
 ):

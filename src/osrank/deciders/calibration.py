@@ -34,7 +34,6 @@ from osrank.deciders.impostors import (
     group_numbers,
     usable_images,
 )
-from osrank.deciders.oddness import Oddness
 from osrank.deciders.pooling import (
     WIDENING,
     PooledProbes,
@@ -143,9 +142,8 @@ class Calibrated(FittedDecider):
             self.gallery, faces.vectors, faces.true_subject, faces.lengths
         )
         (hits, _), likely = self._search(searches), self._likely(searches)
-        # These faces come without maps, and most strangers share nobody's mark.
-        unmarked = replace(self.vetting, oddness=Oddness.of_nobody(len(self.groups)))
-        objections = unmarked.objections(searches, hits.subject, _restored(searches, hits, likely))
+        restored = _restored(searches, hits, likely)
+        objections = self.vetting.without_maps().objections(searches, hits.subject, restored)
         self.trials = _Trials(
             score=hits.score,
             condition=faces.condition,

@@ -40,12 +40,8 @@ CARICATURE = 0.8  # the share that a unit beyond that counts for
 ODDEST = 0.95  # odder edges count no more, since a real profile's are as odd as a warp's
 LOW = 0.09  # below the usual share, where a share is too low for oddness to count
 AMPLIFIED = 1.5  # what a unit of oddness adds, for each unit of share above that
-# One bent subject among a few sets the usual share, and hardly looks odd beside them. So in a
-# gallery of fewer than this, a share also counts from a low level that rests mostly on chance.
-TINY = 20
-LOW_LEVEL = 0.6, 0.26  # the weights of a random vector's share and of the usual one in that level
-WARINESS = 6  # the cosine that a unit above it adds, times 1 / subjects - 1 / TINY
-WARIEST = 0.72  # the most that this adds, as a share of the most that oddness may
+# A bent subject among a few lifts the usual share, so an ordinary one rests partly on chance.
+BY_CHANCE = 0.55  # the weight of a random vector's share in it
 
 _NOSE = np.array([SIDE / 2, 0.56 * SIDE], np.float32)[:, None, None]
 _FACE = np.s_[:, 70:200, 50:-50]
@@ -59,7 +55,6 @@ class Distortions:
     along: Vectors  # (subjects, K): each prototype's product with each direction
     usual: Floats  # a scalar: the usual prototype's share
     longer: Floats  # (subjects,): the log of how much too long their vectors are, or 0
-    wariness: Floats  # a scalar, which is 0 unless the gallery is tiny
 
     @classmethod
     def of(
@@ -72,8 +67,7 @@ class Distortions:
             longer = _longer(gallery.subject_means(signs))
         along = np.einsum("sd,kd->sk", gallery.prototypes, directions)
         usual = usual_level(np.vecdot(along, along)[subjects])
-        wariness = WARINESS * max(1 / max(int(subjects.sum()), 2) - 1 / TINY, 0)
-        return cls(directions, along, np.array(usual), longer, np.array(wariness))
+        return cls(directions, along, np.array(usual), longer)
 
     def suspicion(self, bent: Floats) -> Floats:
         """Of each subject, given how `bent` their edges look."""
@@ -87,21 +81,27 @@ class Distortions:
 
         Looking `bent` takes that no higher than `most`, or the subject could never be named.
         """
-        both = np.einsum("nd,kd->nk", probes, self.directions) + self.along[subject]
         caricature = CARICATURE * np.sqrt(_longer(signs) * self.longer[subject])
-        # A doubtful match has a cosine near a half, which gives the sum a squared length of 3.
-        share = np.vecdot(both, both) / 3 + caricature
-        beyond = share - self.usual
+        beyond = self._share(probes, subject) + caricature - self.usual
         plain, odd = (
             WEIGHT * np.fmax(each - SUSPICION, 0)
             for each in (beyond, _amplified(beyond, bent[subject]))
         )
-        by_chance = np.square(self.directions).sum() / self.directions.shape[1]
-        wary = self.wariness * (share - np.dot(LOW_LEVEL, (by_chance, self.usual)))
-        added: Floats = np.fmax(
-            np.maximum(plain, np.minimum(odd, most)), np.minimum(wary, WARIEST * most)
-        )
+        added: Floats = np.maximum(plain, np.minimum(odd, most))
         return added
+
+    def beyond_ordinary(self, probes: Vectors, subject: Ints) -> Floats:
+        """The share of each probe and its subject together, less an ordinary face's."""
+        by_chance = np.square(self.directions).sum() / self.directions.shape[1]
+        ordinary = BY_CHANCE * by_chance + (1 - BY_CHANCE) * np.nan_to_num(self.usual)
+        beyond: Floats = self._share(probes, subject) - ordinary
+        return beyond
+
+    def _share(self, probes: Vectors, subject: Ints) -> Floats:
+        both = np.einsum("nd,kd->nk", probes, self.directions) + self.along[subject]
+        # A doubtful match has a cosine near a half, which gives the sum a squared length of 3.
+        share: Floats = np.vecdot(both, both) / 3
+        return share
 
 
 def _amplified(beyond: Floats, bent: Floats) -> Floats:

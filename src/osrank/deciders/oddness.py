@@ -24,7 +24,8 @@ RIDGE = 0.03  # is added to the variance in every direction
 LASTING = 0.25  # the share of a photo's squared distance that all of its subject's photos have
 CHANCE = 0.3  # this much oddness in one photo is chance; less is in a mean of several
 # One photo, or two, against a few others is too little to go by. So their usual distance is raised
-# by up to these shares, the more so the further the gallery is below SMALL subjects.
+# by up to these shares, the more so the further the gallery is below SMALL subjects. There,
+# `average_face.py` makes up for it.
 LEEWAY, SMALL = (1, 0.4), 50
 
 # A few subjects cannot show what is usual, so more are imagined. Their squared distance is a
@@ -68,9 +69,8 @@ class Oddness:
         """Only the maps of `subjects` say what is usual."""
         if gallery.maps is None:
             return cls.of_nobody(len(subjects))
-        known = ~np.isnan(gallery.maps[:, 0])
-        mapped, sizes = np.unique(gallery.subject_of[known], return_counts=True)
-        maps, surveyed = Enrolled(gallery.maps[known], sizes), np.flatnonzero(subjects[mapped])
+        mapped, maps = mapped_subjects(gallery)
+        sizes, surveyed = maps.sizes, np.flatnonzero(subjects[mapped])
         surveyed = surveyed[:: len(surveyed) // SURVEY + 1]
         if len(surveyed) < 2:
             return cls.of_nobody(len(subjects))
@@ -116,6 +116,14 @@ class Oddness:
             )
             weights[rows] = np.maximum(weights[rows], mark.weight * clearly)
         return weights
+
+
+def mapped_subjects(gallery: Enrolled) -> tuple[Ints, Enrolled]:
+    """The subjects who have any maps, and those maps in the place of their vectors."""
+    assert gallery.maps is not None
+    known = ~np.isnan(gallery.maps[:, 0])
+    mapped, sizes = np.unique(gallery.subject_of[known], return_counts=True)
+    return mapped, Enrolled(gallery.maps[known], sizes)
 
 
 @dataclass(frozen=True, eq=False)

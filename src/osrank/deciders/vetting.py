@@ -8,6 +8,7 @@ import numpy as np
 
 from osrank.core.arrays import Floats, Ints, Mask, Vectors, unit
 from osrank.core.records import ORIGINAL
+from osrank.deciders.average_face import Departures
 from osrank.deciders.contract import FitData, State, prefixed, substate
 from osrank.deciders.distortions import FACES, LISTED, ODDEST, Distortions
 from osrank.deciders.image_quality import (
@@ -59,6 +60,7 @@ class Vetting:
     quality: ImageQuality
     distortions: Distortions
     oddness: Oddness
+    departures: Departures
     labels: LabelAudit
     unreadable: Ints  # images
     damage: Floats  # of each subject's trusted images; infinite if none can be read
@@ -87,8 +89,15 @@ class Vetting:
         found = find_enrolled(trusted, strangers, levels, data.fpir)
         labels = replace(labels, misfiled=kept[labels.misfiled])
         distortions = Distortions.of(trusted, subjects, trusted_signs, data.distortions)
-        odd = Oddness.of(trusted, subjects)
-        return cls(levels, quality, distortions, odd, labels, unreadable, damage, checked, found)
+        in_crops = Oddness.of(trusted, subjects), Departures.of(trusted, subjects)
+        return cls(
+            levels, quality, distortions, *in_crops, labels, unreadable, damage, checked, found
+        )
+
+    def without_maps(self) -> "Vetting":
+        """For strangers who come without maps, most of whom share nobody's bend or mark."""
+        nobody = Oddness.of_nobody(len(self.damage))
+        return replace(self, oddness=nobody, departures=Departures.of_nobody())
 
     @property
     def set_aside(self) -> Ints:
@@ -141,9 +150,13 @@ class Vetting:
         room = min(1, 1.2 * (1 - levels.impostor))  # less where all vectors are alike
         floor = levels.impostor + min(FLOOR, FLOOR_SPREADS * levels.impostor_spread)
         most = (levels.impostor + CEILING * (1 - levels.impostor) - floor) / max(room, 1e-6)
-        distortion = np.maximum(
-            self.distortions.shared(vectors, signs, subject, self.oddness.bent, most),
-            most * self.oddness.shared_marks(searches, subject),
+        share = self.distortions.beyond_ordinary(vectors, subject)
+        distortion = np.maximum.reduce(
+            [
+                self.distortions.shared(vectors, signs, subject, self.oddness.bent, most),
+                most * self.oddness.shared_marks(searches, subject),
+                np.minimum(self.departures.shared(searches, subject, share, signs), most),
+            ]
         )
         shared = np.maximum(shared_damage(own, damage), distortion)
 
@@ -190,6 +203,7 @@ class Vetting:
             ImageQuality(**substate("quality", state)),
             Distortions(**substate("distortions", state)),
             Oddness(**substate("oddness", state)),
+            Departures(**substate("departures", state)),
             LabelAudit(**substate("labels", state)),
             **{name: value for name, value in state.items() if "." not in name},
         )

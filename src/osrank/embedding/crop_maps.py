@@ -15,7 +15,7 @@ from osrank.matchers.network import Engine
 
 EDGES, SHADING, COLOUR, WIDTH = slice(0, 128), slice(128, 256), slice(256, 448), 448
 
-_SIDE, _CELLS = 112, 8
+_SIDE, _PLANES, _CELLS = 112, 7, 8
 _FACE = np.s_[40:104, 24:88]  # from the eyebrows to below the mouth
 _FLAT = 0.3  # contrast that is added everywhere, so that noise in a flat patch counts for little
 
@@ -52,9 +52,15 @@ def maps_on_call(crops: Sequence[Pixels]) -> Callable[[Ints], Vectors]:
 
 def mirrored(maps: Vectors) -> Vectors:
     """The maps (N, WIDTH) that the crops' mirror images would have."""
-    cells = maps.reshape(len(maps), -1, _CELLS, _CELLS)[..., ::-1].copy()
+    cells = maps.reshape(len(maps), _PLANES, _CELLS, _CELLS)[..., ::-1].copy()
     cells[:, 1] *= -1  # the sines
     return cells.reshape(maps.shape)
+
+
+def symmetric_halves(maps: Vectors) -> Vectors:
+    """(N, planes, rows, columns): the left half of the mean of each map and its mirror image."""
+    cells = (maps + mirrored(maps)).reshape(len(maps), _PLANES, _CELLS, _CELLS) / 2
+    return cells[..., : _CELLS // 2]
 
 
 def map_network() -> Network:
