@@ -1,19 +1,20 @@
 """Departures from the average face, on simulated crop maps and on real photos."""
 
+import cv2
 import numpy as np
 import pytest
 
-from osrank.align import Yunet, largest
+from osrank.align import Box, Yunet, largest
 from osrank.deciders.average_face import AVERAGE_EDGES, Departures, departures
 from osrank.embedding.crop_maps import COLOUR, EDGES, WIDTH, crop_maps, mirrored, symmetric_halves
 from osrank.files.images import decode_image
 from osrank.search import NOBODY, Enrolled, Probes, Searches
 
 
-def maps(*shape, seed=0):
+def maps(*shape, seed=0, style=0):
     """Photos that each depart from the average face in a way of their own."""
     average = np.zeros((7, 8, 8))
-    average[:2, :, :4] = AVERAGE_EDGES / 100
+    average[:2, :, :4] = AVERAGE_EDGES[style] / 100
     average = average.reshape(1, WIDTH) + mirrored(average.reshape(1, WIDTH))
     return average[0] + np.random.default_rng(seed).normal(0, 0.15, (*shape, WIDTH))
 
@@ -54,6 +55,10 @@ def test_a_turned_head_and_faint_edges_are_no_departure():
     faint = plain.copy()
     faint[:, EDGES] -= maps(4000).mean(axis=0)[EDGES] / 2
     np.testing.assert_allclose(departures(faint), departures(plain), atol=0.005)
+
+
+def test_box_crops_are_as_ordinary_as_aligned_ones():
+    np.testing.assert_allclose(departures(maps(5, style=1)), departures(maps(5)), atol=1e-9)
 
 
 def test_fewer_subjects_a_larger_share_and_a_longer_vector_ask_for_more():
@@ -126,15 +131,20 @@ def test_no_probe_is_mapped_where_its_map_could_not_matter():
 
 
 @pytest.mark.slow
-def test_the_table_is_the_mean_of_cfp_and_suits_other_people(shared):
-    aligner = Yunet(weights=shared / "models/face_detection_yunet_2023mar.onnx")
+@pytest.mark.parametrize(("style", "kind", "border"), [(0, Yunet, 0), (1, Box, 0.5)])
+def test_the_table_is_the_mean_of_cfp_and_suits_other_people(shared, style, kind, border):
+    """CFP's photos are so tight that a face's box needs a border to lie as it usually does."""
+    aligner = kind(weights=shared / "models/face_detection_yunet_2023mar.onnx")
 
-    def mean_edges(pattern):
-        images = (decode_image(photo.read_bytes()) for photo in sorted(shared.glob(pattern)))
-        found = ((image, aligner.find(image)) for image in images)
-        crops = [aligner.crop(image, largest(faces)) for image, faces in found if faces]
+    def mean_edges(pattern, border=0):
+        crops = []
+        for photo in sorted(shared.glob(pattern)):
+            image = decode_image(photo.read_bytes())
+            image = cv2.copyMakeBorder(image, *[int(border * len(image))] * 4, cv2.BORDER_REPLICATE)
+            if faces := aligner.find(image):
+                crops.append(aligner.crop(image, largest(faces)))
         return 100 * symmetric_halves(crop_maps(crops))[:, :2].mean(axis=0)
 
-    np.testing.assert_allclose(mean_edges("cfp/images/*/frontal*"), AVERAGE_EDGES, atol=1)
-    others = mean_edges("lfw/strangers/*/*")
-    assert np.corrcoef(others.ravel(), AVERAGE_EDGES.ravel())[0, 1] > 0.95
+    table = AVERAGE_EDGES[style]
+    np.testing.assert_allclose(mean_edges("cfp/images/*/frontal*", border), table, atol=1)
+    assert np.corrcoef(mean_edges("lfw/strangers/*/*").ravel(), table.ravel())[0, 1] > 0.95

@@ -16,33 +16,34 @@ from osrank.embedding.crop_maps import symmetric_halves
 from osrank.search import Enrolled, Searches
 
 # The mean direction of edges, in hundredths, over the 1,152 frontal photos of 192 people from
-# Celebrities in Frontal-Profile (Sengupta et al., WACV 2016). Rows run from the eyebrows to below
-# the mouth. Each has the cosines of four cells from the cheek to the midline, and then their sines.
+# Celebrities in Frontal-Profile (Sengupta et al., WACV 2016). Rows run from the brow to below the
+# mouth. Each has the cosines of four cells from the cheek to the midline and then their sines,
+# first for aligned crops and then for boxes.
 AVERAGE_EDGES = np.array(
     [
-        [[-19, -60, -44, -5], [23, -1, -27, -18]],
-        [[-14, -47, -22, 31], [11, 6, -3, -2]],
-        [[-6, -35, -10, 38], [-6, 5, 20, 13]],
-        [[17, -9, 7, 20], [-12, 10, 24, 9]],
-        [[23, 3, 0, -22], [-17, 14, 12, -8]],
-        [[31, 5, -26, -44], [-16, 5, 5, -5]],
-        [[36, 12, -36, -65], [-29, -15, -11, -6]],
-        [[31, 17, -11, -47], [-40, -31, -21, -10]],
+        [-19, -60, -44,  -5,  23,  -1, -27, -18, -57, -61, -31,   7,   8,  -3, -11,  -5],
+        [-14, -47, -22,  31,  11,   6,  -3,  -2, -39, -42, -13,  22,  -1,  10,  15,   8],
+        [ -6, -35, -10,  38,  -6,   5,  20,  13, -14, -20,  -6,   0,  -3,  18,  19,   6],
+        [ 17,  -9,   7,  20, -12,  10,  24,   9,  -3, -16, -23, -39,  -4,  19,   6,  -5],
+        [ 23,   3,   0, -22, -17,  14,  12,  -8,   8, -25, -53, -66, -12,   0,  -2,  -3],
+        [ 31,   5, -26, -44, -16,   5,   5,  -5,   9, -11, -44, -67, -32, -19, -15,  -6],
+        [ 36,  12, -36, -65, -29, -15, -11,  -6,  -1, -11, -27, -45, -49, -39, -21,  -6],
+        [ 31,  17, -11, -47, -40, -31, -21, -10,   0, -26, -47, -58, -41, -50, -37, -11],
     ]
-).transpose(1, 0, 2)
+).reshape(8, 2, 2, 4).transpose(1, 2, 0, 3)  # fmt: skip
 
 # All were chosen on the development kinds of `benchmarks/imperfect_galleries.py`. The weights give
 # the cosine that a unit of each adds.
-EDGE_WEIGHT, COLOUR_WEIGHT = 0.165, 0.1  # of the product of two departures
+EDGE_WEIGHT, COLOUR_WEIGHT = 0.175, 0.1  # of the product of two departures
 SHARE_WEIGHT = 1.4  # of the vectors' share in the subspace of distortions, beyond an ordinary one
 LENGTH_WEIGHT, LONGEST = 0.3, 0.2  # of the log of the probe's length over the usual, up to this
 FEW_FACES = 0.4  # is divided by the number of subjects, since few faces show that subspace poorly
 ORDINARY_SHAPE, ORDINARY_COLOUR = 0.14, 0.08  # what the evidence must exceed to count
 COMMON = 0.3  # a product that two people have by chance
-MOST_COMMON = 0.8  # box crops give about this much more; beyond it, the whole gallery may be bent
+MOST_COMMON = 0.8  # another way of cropping adds this much; beyond it, all may be bent
 
 # Real faces differ most in how strong their edges are and in which way most of them run.
-_ORDINARY, _ = np.linalg.qr(np.column_stack([AVERAGE_EDGES.ravel(), np.eye(2).repeat(32, axis=0)]))
+_ORDINARY, _ = np.linalg.qr(np.vstack([AVERAGE_EDGES.reshape(2, 64), np.eye(2).repeat(32, 1)]).T)
 
 
 def departures(maps: Vectors) -> Floats:
