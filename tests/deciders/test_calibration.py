@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from osrank.core.arrays import unit
 from osrank.deciders import Decider, TargetFpir
-from osrank.deciders.calibration import TOO_FEW, UNRECOGNISABLE
+from osrank.deciders.calibration import TOO_FEW, TWO_ALIKE, UNRECOGNISABLE
 from osrank.deciders.impostors import StrangerLogOdds, StrangerScores, choose_impostors
+from osrank.search import Searches
 from tests.deciders.worlds import (
     CONDITIONS,
     MLP,
@@ -113,6 +114,17 @@ def test_a_small_gallery_decides_clear_cases_and_gives_no_share(name, sizes):
         rates.append([made.accepted.mean(), np.isnan(made.threshold).mean(), twins.accepted.mean()])
     accepted, undecided, named = np.mean(rates, axis=0)
     assert (accepted < 0.01, undecided < 0.1, named > 0.9) == (True, True, True)
+
+
+@pytest.mark.parametrize("name", ["adapted", "cosine"])
+def test_a_small_gallery_names_nobody_who_is_as_like_two_subjects(name):
+    world = World()
+    gallery = world.enrol([4] * 6)
+    decider, (first, second) = calibrated(name, gallery), gallery.prototypes[:2]
+    made = ask(decider, gallery, unit(np.array([first + 0.95 * second, first + 0.4 * second])))
+    assert (made.doubt, made.accepted.tolist()) == ([TWO_ALIKE, ""], [False, True])
+    without_second = Searches.non_mated(gallery, unit(first + 0.95 * second)[None], np.array([1]))
+    assert decider.decide(without_second).accepted.all()
 
 
 @pytest.mark.filterwarnings("error")

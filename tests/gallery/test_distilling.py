@@ -9,6 +9,7 @@ from osrank import Gallery, OsrankError
 from osrank.align import NoAlign
 from osrank.conditions import Blur
 from osrank.deciders import calibration
+from osrank.deciders.oddness import SMALL
 from osrank.gallery import tuning
 from tests.gallery.people import files, holds, run
 from tests.training.students import LESSON, OVERRIDES, textures, write_matcher, write_people
@@ -117,8 +118,9 @@ def test_a_student_from_other_people_outlives_removals_and_serves_any_gallery(
     file = shutil.copy(plain._store.path(tuning_of(plain).delta), tmp_path / "student")
     matcher = write_matcher(tmp_path).changed(tuned=file)
     small = Gallery(tmp_path / "small", matcher=matcher, align=NoAlign())
-    small.enrol(write_people(tmp_path / "few", range(60, 90), 4))
-    assert sum(map(bool, named(small, range(60, 90)))) > 20
+    people = range(60, 60 + SMALL)  # among fewer, each one's coloured pattern passes for paint
+    small.enrol(write_people(tmp_path / "few", people, 4))
+    assert sum(map(bool, named(small, people))) > 2 / 3 * SMALL
     small.enrol(settings={"adapted.conditions": ["jpeg"]})
     (answer,) = small.identify(*blurred([60]))
     assert (answer.decision, "keep blur or downsample" in answer.reason) == ("undecided", True)

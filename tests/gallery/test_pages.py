@@ -43,11 +43,14 @@ def write(folder, **pictures):
 
 @pytest.fixture(scope="module")
 def drawn(tmp_path_factory):
-    """Forty drawn people. p000 has twelve photos, and p001 has a misfiled one of p002."""
+    """Fifty drawn people, as among fewer their squares pass for paint.
+
+    p000 has twelve photos, and p001 has a misfiled one of p002.
+    """
     root = tmp_path_factory.mktemp("drawn")
     matcher = Onnx(weights=write_onnx(root / "squares.onnx"))
     made = Gallery(root / "staff", matcher=matcher, align=NoAlign())
-    made.enrol(write_manifest(root / "photos", names(40), range(4)))
+    made.enrol(write_manifest(root / "photos", names(50), range(4)))
     made.enrol(*(picture("p000", number) for number in range(20, 28)), subject="p000")
     made.enrol(picture("p002", 7), subject="p001")
     return made
@@ -154,7 +157,7 @@ def test_it_opens_with_the_search_its_counts_and_an_index(drawn, show, tiles, tm
     page = show("identify", gallery.folder, folder, "--fpir", 0.02, "--decider", "cosine")
     header = page.inner_text("header")
     assert any(day in header for day in (*days, str(datetime.date.today())))
-    for words in (str(gallery.folder), "41 subjects", "squares.onnx", "2% false-match", "cosine"):
+    for words in (str(gallery.folder), "51 subjects", "squares.onnx", "2% false-match", "cosine"):
         assert words in header
     counts = [" ".join(each.split()) for each in page.locator(".counts a").all_inner_texts()]
     assert counts[:3] == ["1 In the gallery", "1 Undecided", "2 Not in the gallery"]
@@ -293,7 +296,7 @@ def test_the_check_shows_each_suspect_beside_its_rivals_with_a_repair(drawn, sho
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     check = gallery.check()
     assert {each.kind for each in (*check.photos, *check.subjects)} <= {"poor_photos"}
-    assert gallery.info().images == 160 + 8 + 2
+    assert gallery.info().images == 200 + 8 + 2
 
 
 @pytest.mark.parametrize(("folder", "name"), [*zip(AWKWARD[::-1], AWKWARD, strict=True)])

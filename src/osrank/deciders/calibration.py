@@ -45,12 +45,13 @@ from osrank.deciders.pooling import (
 from osrank.deciders.quality_gate import QualityGate
 from osrank.deciders.vetting import OBJECTIONS, POOR_MATCH, Vetting
 from osrank.search import NOBODY, BlindSearches, Enrolled, Searches
-from osrank.search.neighbours import Hits
+from osrank.search.neighbours import Hits, nearest_subjects
 from osrank.search.searches import ScoredHits
 
 TOO_FEW = "too few faces calibrate the gallery for this false-match rate"
 UNRECOGNISABLE = "the face is far outside the calibrated conditions"
 UNCLEAR = "the likeness is neither clearly high nor clearly low, and the gallery is small"
+TWO_ALIKE = "another subject is nearly as alike, and the gallery is small"
 DIVIDED = "no one person is in most of the frames"
 LOWEST_EXTRAPOLATED = 0.01  # the strictest target that a small gallery decides clear cases for
 FEWEST_IN_GROUP = 20  # faces; a smaller group has only the whole gallery's threshold
@@ -201,9 +202,11 @@ class Calibrated(FittedDecider):
 
         doubt = np.where(floor > fpir, TOO_FEW, "").astype(object)
         extrapolated = (floor > fpir) & self.can_extrapolate(fpir)
+        contested = np.zeros(len(floor), bool)
         if extrapolated.any():
             levels, subjects = self.vetting.levels, len(self.groups)
             cosine, _ = self.vetting.mean_cosines(searches, hits.subject)
+            contested = extrapolated & (cosine - self._runner_up(searches) < levels.clear_lead)
             cosine = cosine / (1 + WIDENING * gains(searches))  # its worth in a single photo
             stranger, match = levels.clear_limits(fpir, subjects)
             threshold[extrapolated] = np.where(cosine >= match, -np.inf, np.inf)[extrapolated]
@@ -221,6 +224,7 @@ class Calibrated(FittedDecider):
             _restored(searches, hits, likely)[passing],
         )
         doubt[passing] = np.array(OBJECTIONS)[objections.reason]
+        doubt[passing[contested[passing] & (objections.reason == 0)]] = TWO_ALIKE
         if isinstance(searches.probes, PooledProbes):  # they may yet all resemble one subject
             named = (hits.score >= threshold) & (doubt == "")
             doubt[searches.probes.divided[searches.probe] & ~named] = DIVIDED
@@ -322,6 +326,12 @@ class Calibrated(FittedDecider):
             probes = replace(probes, gallery=trusted, left_out=left_out)
             searches = replace(searches, probes=probes)
         return BlindSearches.scored_by(self.scorer.score, searches, self.fitted), searches.gallery
+
+    def _runner_up(self, searches: Searches) -> Floats:
+        """Each search's second highest mean cosine with a subject's trusted images."""
+        probes, means = searches.probes, self._trusted.subject_means(self._trusted.vectors)
+        nearest = nearest_subjects(probes.vectors, means, probes.true_subject, k=2)
+        return nearest.top_scores(searches.probe, searches.mated)[:, 1]
 
     def _methods(self, gallery: Enrolled, subjects: Ints) -> npt.NDArray[np.str_]:
         sizes, place = np.unique(gallery.sizes[subjects], return_inverse=True)

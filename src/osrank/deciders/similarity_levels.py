@@ -25,6 +25,7 @@ USUAL_SPREAD = 0.09  # of the cosines between two people's photos, on that scale
 LUCK = 0.7  # a spread that is measured on a few subjects counts for this much
 CLEAR_MATCH = 0.6  # of the way from the impostor level to the genuine one
 CLEAR_STRANGER = 0.8  # of the way from the impostor level to a clear match
+CLEAR_LEAD = 0.3  # over the next subject, as a share of the gap between the two levels
 CROWDED = 0.18  # an impostor level that unrelated people in good photos seldom give
 CAUTION = 10  # an extrapolated threshold aims this many times below the target
 FEWEST_TO_JUDGE = 3, 10  # subjects with several photos, and those photos
@@ -90,6 +91,11 @@ class SimilarityLevels:
             spread = max(self.observed_spread, min(0.1, (1 - self.observed) / 8))
             match = max(match, self.observed + _deviations(fpir / CAUTION, subjects) * spread)
         return self.impostor + CLEAR_STRANGER * (match - self.impostor), match
+
+    @property
+    def clear_lead(self) -> float:
+        """People from one camera, or one family, may all be like a stranger from there."""
+        return CLEAR_LEAD * (self.genuine - self.impostor)
 
     def impostor_bound(self, rate: float, subjects: int) -> float:
         """The score that about `rate` of strangers reach with any of so many subjects."""

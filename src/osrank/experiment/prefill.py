@@ -7,6 +7,7 @@ from osrank.core.errors import OsrankError
 from osrank.core.hardware import resolve_device
 from osrank.core.hashing import digest
 from osrank.core.parts import plain
+from osrank.deciders.oddness import SMALL
 from osrank.embedding import CachedPhotos
 from osrank.experiment.inputs import Inputs
 from osrank.experiment.settings import RunSettings
@@ -26,13 +27,16 @@ def embed(cells: Sequence[RunSettings], inputs: Inputs, shard: int, shards: int)
         photos, conditions = photos_of(cell, inputs), [Original(), *inputs.copies(cell).values()]
         for trial in inputs.split(cell).trials:
             degraded = [sample for sample in trial.gallery_samples if sample.key in trial.degraded]
-            for source, views in ((photos, conditions), (inputs.maps(cell, trial), [Original()])):
+            maps = inputs.maps(cell, trial)
+            for source, views in ((photos, conditions), (maps, [Original()])):
                 if source:
                     source.prefill(trial.gallery_samples, views, cell.seed, shard, shards)
                 if source and cell.degradation:
                     damaged = [source.degraded(cell.degradation, each) for each in views]
                     source.prefill(degraded, damaged, cell.seed, shard, shards)
             photos.prefill(trial.probe_samples, [cell.condition], cell.seed, shard, shards)
+            if maps and trial.fitted_subjects(cell.protocol.labelled).sum() < SMALL:
+                maps.prefill(trial.probe_samples, [cell.condition], cell.seed, shard, shards)
             if shard == 0:
                 inputs.references(cell, photos, trial)
 
