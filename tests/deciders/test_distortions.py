@@ -56,7 +56,7 @@ def test_a_bend_that_all_subjects_have_does_not_pass_for_ordinary(width):
         faces = unit(unit(random.normal(size=(400, width))) + bend * directions[0])
         gallery, signs = Enrolled(faces[:200], np.ones(200, int)), np.zeros((200, 3), np.float32)
         found = Distortions.of(gallery, np.ones(200, bool), signs, directions)
-        return found.beyond_ordinary(faces[200:], np.arange(200)).mean()
+        return found.beyond_ordinary(found.joint_share(faces[200:], np.arange(200))).mean()
 
     assert -0.05 < beyond(0) < 0
     assert beyond(0.7) > 0.2

@@ -74,15 +74,23 @@ class Distortions:
         share = np.vecdot(self.along, self.along)
         return _amplified(share + CARICATURE * self.longer - self.usual, bent)
 
+    def joint_share(self, probes: Vectors, subject: Ints) -> Floats:
+        """The share of each probe and its subject together."""
+        both = np.einsum("nd,kd->nk", probes, self.directions) + self.along[subject]
+        # A doubtful match has a cosine near a half, which gives the sum a squared length of 3.
+        share: Floats = np.vecdot(both, both) / 3
+        return share
+
     def shared(
-        self, probes: Vectors, signs: Vectors, subject: Ints, bent: Floats, most: float
+        self, share: Floats, signs: Vectors, subject: Ints, bent: Floats, most: float
     ) -> Floats:
         """What a distortion of both a probe and a subject may add to their cosine; often 0.
 
-        Looking `bent` takes that no higher than `most`, or the subject could never be named.
+        `share` is their `joint_share`. Looking `bent` takes the result no higher than `most`, or
+        the subject could never be named.
         """
         caricature = CARICATURE * np.sqrt(_longer(signs) * self.longer[subject])
-        beyond = self._share(probes, subject) + caricature - self.usual
+        beyond = share + caricature - self.usual
         plain, odd = (
             WEIGHT * np.fmax(each - SUSPICION, 0)
             for each in (beyond, _amplified(beyond, bent[subject]))
@@ -90,18 +98,12 @@ class Distortions:
         added: Floats = np.maximum(plain, np.minimum(odd, most))
         return added
 
-    def beyond_ordinary(self, probes: Vectors, subject: Ints) -> Floats:
-        """The share of each probe and its subject together, less an ordinary face's."""
+    def beyond_ordinary(self, share: Floats) -> Floats:
+        """A `joint_share`, less an ordinary face's."""
         by_chance = np.square(self.directions).sum() / self.directions.shape[1]
         ordinary = BY_CHANCE * by_chance + (1 - BY_CHANCE) * np.nan_to_num(self.usual)
-        beyond: Floats = self._share(probes, subject) - ordinary
+        beyond: Floats = share - ordinary
         return beyond
-
-    def _share(self, probes: Vectors, subject: Ints) -> Floats:
-        both = np.einsum("nd,kd->nk", probes, self.directions) + self.along[subject]
-        # A doubtful match has a cosine near a half, which gives the sum a squared length of 3.
-        share: Floats = np.vecdot(both, both) / 3
-        return share
 
 
 def _amplified(beyond: Floats, bent: Floats) -> Floats:

@@ -150,12 +150,13 @@ class Vetting:
         room = min(1, 1.2 * (1 - levels.impostor))  # less where all vectors are alike
         floor = levels.impostor + min(FLOOR, FLOOR_SPREADS * levels.impostor_spread)
         most = (levels.impostor + CEILING * (1 - levels.impostor) - floor) / max(room, 1e-6)
-        share = self.distortions.beyond_ordinary(vectors, subject)
+        share = self.distortions.joint_share(vectors, subject)
+        beyond = self.distortions.beyond_ordinary(share)
         distortion = np.maximum.reduce(
             [
-                self.distortions.shared(vectors, signs, subject, self.oddness.bent, most),
+                self.distortions.shared(share, signs, subject, self.oddness.bent, most),
                 most * self.oddness.shared_marks(searches, subject),
-                np.minimum(self.departures.shared(searches, subject, share, signs), most),
+                np.minimum(self.departures.shared(searches, subject, beyond, signs), most),
             ]
         )
         shared = np.maximum(shared_damage(own, damage), distortion)
